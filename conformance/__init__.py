@@ -1,0 +1,1 @@
+"""Whether real runs, and our own code, keep to the spec."""

@@ -1,0 +1,1 @@
+"""An explicit-state model checker that knows no protocol."""

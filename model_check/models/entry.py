@@ -1,0 +1,40 @@
+"""How a model or a variant offers itself to `zab check`.
+
+A module of `model_check.models` lists its models in `MODELS`, and one of `model_check.variants` its variants in
+`VARIANTS`; `model_check.catalogue` finds them there.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from model_check.engine.model import Model
+
+Bound = int | bool | str
+
+
+class BadBounds(ValueError):
+    """The model cannot be built at these bounds."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`build(rules, spec_dir, **bounds)` makes the model. `rules` is the class that a variant subclasses."""
+
+    name: str
+    summary: str
+    build: Callable[..., Model]
+    rules: type[Any]
+    bounds: Mapping[str, Bound]  # every bound that it takes, with its default; "any" lifts the one on faults
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A model with one rule replaced, and the smallest bounds at which that shows."""
+
+    model: str
+    name: str
+    summary: str
+    rules: type[Any]
+    breaks: str | None  # the property that the search reports, or None if the change is harmless
+    bounds: Mapping[str, Bound] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Models with one rule replaced: real bugs, folklore, and faults that show each property can fail."""

@@ -1,0 +1,1 @@
+"""The TLA+ specs, and the evaluator that runs them."""

@@ -1,0 +1,1 @@
+"""Check, prove and replay ZooKeeper's protocol."""

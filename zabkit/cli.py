@@ -1,0 +1,41 @@
+"""The `zab` command: every module of `zabkit.commands` gives it one subcommand."""
+
+import importlib
+import pkgutil
+import sys
+
+import click
+
+from zabkit import commands
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="zabkit")
+def zab() -> None:
+    """Find out what ZooKeeper's protocol guarantees, and whether a cluster kept to it.
+
+    \b
+    Exit codes:
+      0  holds, conforms
+      1  violated, violates
+      2  bad usage or unreadable input
+      3  incomplete, inconclusive
+    """
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    zab.add_command(importlib.import_module(f"{commands.__name__}.{_module.name}").command)
+
+
+def main(args: list[str] | None = None) -> None:
+    try:
+        sys.exit(zab.main(args, prog_name="zab", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as help_text:
+        help_text.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        click.echo(f"zab: {error.format_message()}", err=True)
+        sys.exit(2)
+    except click.Abort:
+        click.echo("zab: interrupted before a verdict", err=True)
+        sys.exit(3)

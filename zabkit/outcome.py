@@ -1,0 +1,31 @@
+"""What every judging command shares: its JSON envelope and its exit code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+EXIT_CODES = {"holds": 0, "conforms": 0, "violated": 1, "violates": 1, "incomplete": 3, "inconclusive": 3}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
+spec_option = click.option(
+    "--spec",
+    "spec_dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Judge by an edited copy of the spec folder.",
+)
+
+
+def provenance(spec_dir: Path | None = None) -> dict[str, str]:
+    """What someone needs to reproduce a cited result."""
+    from importlib.metadata import version
+
+    from spec.catalogue import spec_hash
+
+    return {"version": version("zabkit"), "spec_hash": spec_hash(spec_dir)}
+
+
+def print_json(result: Mapping[str, object], spec_dir: Path | None = None) -> None:
+    click.echo(json.dumps({**result, **provenance(spec_dir)}, indent=2))
