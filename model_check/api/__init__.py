@@ -1,0 +1,1 @@
+"""Write a model of your own."""
