@@ -1,0 +1,1 @@
+"""Find logs, data directories, configs and client histories in whatever was handed over, and parse them."""

@@ -1,0 +1,119 @@
+"""What was collected: the servers, the clients' operations, and what could not be used."""
+
+from pathlib import Path
+from typing import Literal
+
+from conformance.evidence.events import Event
+from refimpl.value import Value
+
+UNKNOWN_ID = -1
+STANDALONE_ID = 0
+
+
+class DataFile(Value):
+    """A transaction log or a snapshot, for `refimpl.formats` to read."""
+
+    name: str
+    """As the user knows it: `incident.tar.gz/zk1/version-2/log.100000001`. Cite this."""
+    path: Path
+    """Where its bytes are. A copy out of an archive lasts as long as this object."""
+    zxid: int
+    """The zxid in its name."""
+
+
+class EpochFile(Value):
+    name: str
+    epoch: int
+
+
+class DataDir(Value):
+    """A server's dataDir, joined with its dataLogDir. Files are in the order of their zxids."""
+
+    name: str
+    txn_logs: tuple[DataFile, ...] = ()
+    snapshots: tuple[DataFile, ...] = ()
+    accepted_epoch: EpochFile | None = None
+    current_epoch: EpochFile | None = None
+
+
+class ConfigFile(Value):
+    """A zoo.cfg or one of its dynamic files, for `refimpl.formats` to interpret."""
+
+    name: str
+    settings: dict[str, str]
+    kind: Literal["static", "dynamic", "next", "backup"] = "static"
+    """`next` is a dynamic file that was proposed and not yet committed; `backup` is a zoo.cfg.bak."""
+    version: int | None = None
+    """Of a dynamic file: the zxid that committed it."""
+
+
+class Server(Value):
+    id: int
+    standalone: bool = False
+    releases: tuple[str, ...] = ()
+    """The releases that its logs name, in order of first use."""
+    configs: tuple[ConfigFile, ...] = ()
+    """zoo.cfg first, then dynamic files by version."""
+    logs: tuple[str, ...] = ()
+    """The names of its log files, oldest first."""
+    events: tuple[Event, ...] = ()
+    """In the order in which they were written."""
+    data: DataDir | None = None
+
+    @property
+    def release(self) -> str | None:
+        return self.releases[-1] if self.releases else None
+
+
+class Operation(Value):
+    """A client's call, joined with its outcome. `info` means unknown, as for a call that never returned."""
+
+    file: str
+    line: int
+    """Of the outcome, or of the call if there is none."""
+    invoke_line: int
+    process: int | str
+    f: Literal["create", "set", "cas", "delete", "get", "sync_get"]
+    path: str
+    """For a sequential create that succeeded, the path that the outcome names."""
+    outcome: Literal["ok", "fail", "info"]
+    invoked_ns: int
+    completed_ns: int | None = None
+    value: str | None = None
+    """Written or read. These are znode contents: compare them, never show them."""
+    expected_version: int | None = None
+    version: int | None = None
+    zxid: int | None = None
+    """Of a write, its own; of a read, the reply header's."""
+    mzxid: int | None = None
+    session: int | None = None
+    server: int | None = None
+    error: str | None = None
+    ephemeral: bool = False
+    sequence: bool = False
+    ephemeral_owner: int | None = None
+
+
+class Problem(Value):
+    """Something that was handed over and not used, or not used in full."""
+
+    kind: Literal[
+        "unreadable",  # damaged, cut short, or not permitted: evidence may be missing
+        "limit",  # reading stopped at a stated limit: evidence is missing
+        "ambiguous",  # it is not known whose it is, so it was left out; the message names the option that settles it
+        "thinned",  # a long run of routine lines was kept only at its two ends
+        "ignored",  # not ZooKeeper's: nothing is missing
+    ]
+    file: str
+    message: str
+    line: int | None = None
+
+
+class Evidence(Value):
+    servers: tuple[Server, ...] = ()
+    """By id."""
+    unassigned: tuple[Server, ...] = ()
+    """Logs and data directories of unknown servers, each with UNKNOWN_ID. Two of them may be the same server."""
+    history: tuple[Operation, ...] | None = None
+    """In the order of the calls; None if no client history was given."""
+    problems: tuple[Problem, ...] = ()
