@@ -1,0 +1,1 @@
+"""Judging a real run by the spec. `judge.replay` is the way in, and `result` is what comes out."""
