@@ -1,0 +1,1 @@
+"""ZooKeeper's bytes: jute records, transaction logs, snapshots, epoch files, zoo.cfg and the wire protocols."""

@@ -1,0 +1,1 @@
+"""The state machine above ZAB, without I/O: znodes, sessions, ACLs and watches."""

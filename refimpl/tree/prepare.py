@@ -1,0 +1,144 @@
+"""How a leader turns a write request into a transaction (ZooKeeper's PrepRequestProcessor).
+
+A request is judged against the tree as it will be once everything proposed so far has committed. The leader keeps that
+as a second `Tree`, a copy made when it starts to serve, and `prepare` applies each new transaction to it at once.
+"""
+
+import re
+
+from refimpl.formats import requests as r
+from refimpl.formats import txn as t
+from refimpl.formats.codes import Code, Op, Refused
+from refimpl.formats.jute import wrap32
+from refimpl.formats.znode import ADMIN, CREATE, DELETE, READ, WRITE, Node
+from refimpl.tree.acl import Auth, require, resolve
+from refimpl.tree.tree import INITIAL_NODES, Tree, parent_of
+from refimpl.value import Value
+
+# Java sees a character beyond U+FFFF as two surrogates, which it forbids.
+_PATH = re.compile(r"/|(?:/(?!\.\.?(?:/|\Z))[^/\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\U0010ffff]+)+")
+_NO_BODY = t.Error(Code.OK)
+_NEED_NO_SESSION = (Op.CREATE_SESSION, Op.CLOSE_SESSION, Op.DELETE_CONTAINER)
+
+
+def prepare(
+    proposed: Tree, op: int, request: Value, session: int, zxid: int, cxid: int = 0, time: int = 0, auth: Auth = ()
+) -> t.Txn:
+    """The transaction for a request, already applied to `proposed`. A refused request gives an error transaction."""
+    header = t.Txn(session, cxid, zxid, time, op, _NO_BODY)
+    proposed.zxid = zxid
+    body: t.Body
+    if isinstance(request, r.MultiRequest):
+        body = _multi(proposed, request, header, auth)
+    else:
+        try:
+            body = _body(proposed, op, request, session, auth)
+        except Refused as refusal:
+            return t.Txn(session, cxid, zxid, time, Op.ERROR, t.Error(refusal.code))
+        proposed.apply_body(body, header)
+    return t.Txn(session, cxid, zxid, time, op, body, proposed.digest)
+
+
+def find(tree: Tree, path: str) -> Node:
+    node = tree.nodes.get(path)
+    if node is None:
+        raise Refused(Code.NO_NODE)
+    return node
+
+
+def _body(tree: Tree, op: int, request: Value, session: int, auth: Auth) -> t.Body:
+    if session not in tree.sessions and op not in _NEED_NO_SESSION:
+        raise Refused(Code.SESSION_EXPIRED)
+    match request:
+        case r.SetDataRequest(path, data, version):
+            node = find(tree, _valid(path))
+            require(node.acl, WRITE, auth)
+            return t.SetData(path, data, _next_version(node.version, version))
+        case r.CreateRequest():
+            return _create(tree, op, request, auth)
+        case r.VersionRequest(path, version) if op == Op.DELETE:
+            require(_parent_of_deletable(tree, path).acl, DELETE, auth)
+            _next_version(find(tree, path).version, version)
+            return _delete_if_empty(tree, path)
+        case r.VersionRequest(path, version):
+            node = find(tree, _valid(path))
+            require(node.acl, READ, auth)
+            return t.Check(path, _next_version(node.version, version))
+        case r.SetAclRequest(path, acl, version):
+            _valid(path)
+            acl, node = resolve(acl, auth), find(tree, path)
+            require(node.acl, ADMIN, auth)
+            return t.SetAcl(path, acl, _next_version(node.aversion, version))
+        case r.PathRequest(path) if op == Op.DELETE_CONTAINER:
+            find(tree, path)
+            if path not in tree.containers:
+                raise Refused(Code.BAD_VERSION)
+            return _delete_if_empty(tree, path)
+        case r.SessionRequest(timeout):
+            return t.CreateSession(timeout)
+        case r.Empty() if op == Op.CLOSE_SESSION:
+            return t.CloseSession(tuple(sorted(tree.ephemerals.get(session, ()))))
+    raise Refused(Code.UNIMPLEMENTED)
+
+
+def _create(tree: Tree, op: int, request: r.CreateRequest, auth: Auth) -> t.Body:
+    path, flags = request.path, request.flags
+    if flags in (r.WITH_TTL, r.SEQUENTIAL_WITH_TTL):
+        raise Refused(Code.UNIMPLEMENTED)
+    if not 0 <= flags <= r.CONTAINER or op == Op.CREATE_TTL or "/" not in path or "\0" in path:
+        raise Refused(Code.BAD_ARGUMENTS)
+    acl, parent = resolve(request.acl, auth), find(tree, parent_of(path))
+    require(parent.acl, CREATE, auth)
+    if flags & r.SEQUENTIAL:
+        path += f"{parent.cversion:010d}"
+    if _valid(path) in tree.nodes:
+        raise Refused(Code.NODE_EXISTS)
+    if parent.session:
+        raise Refused(Code.NO_CHILDREN_FOR_EPHEMERALS)
+    cversion = wrap32(parent.cversion + 1)
+    if op == Op.CREATE_CONTAINER:
+        return t.CreateContainer(path, request.data, acl, cversion)
+    return t.Create(path, request.data, acl, bool(flags & r.EPHEMERAL), cversion)
+
+
+def _multi(tree: Tree, request: r.MultiRequest, header: t.Txn, auth: Auth) -> t.Multi:
+    """Each operation sees the effects of those before it. If one fails, all are undone."""
+    parts: list[t.Part] = []
+    undo: list[tuple[str, Node | None]] = []
+    try:
+        for op, operation in request.operations:
+            body = _body(tree, op, operation, header.session, auth)
+            for path in header.but(body=body).paths:
+                undo += (parent_of(path), tree.nodes.get(parent_of(path))), (path, tree.nodes.get(path))
+            tree.apply_body(body, header)
+            parts.append(t.Part(op, body))
+    except Refused as refusal:
+        for path, node in reversed(undo):
+            tree.put(path, node)
+        parts.append(t.Part(Op.ERROR, t.Error(refusal.code)))
+        parts += [t.Part(Op.ERROR, t.Error(Code.RUNTIME_INCONSISTENCY))] * (len(request.operations) - len(parts))
+    return t.Multi(tuple(parts))
+
+
+def _parent_of_deletable(tree: Tree, path: str) -> Node:
+    if "/" not in path or "\0" in path or path in INITIAL_NODES:
+        raise Refused(Code.BAD_ARGUMENTS)
+    return find(tree, parent_of(path))
+
+
+def _delete_if_empty(tree: Tree, path: str) -> t.Delete:
+    if tree.child_count(path):
+        raise Refused(Code.NOT_EMPTY)
+    return t.Delete(path)
+
+
+def _valid(path: str) -> str:
+    if not _PATH.fullmatch(path):
+        raise Refused(Code.BAD_ARGUMENTS)
+    return path
+
+
+def _next_version(current: int, expected: int) -> int:
+    if expected not in (r.ANY_VERSION, current):
+        raise Refused(Code.BAD_VERSION)
+    return wrap32(current + 1)
