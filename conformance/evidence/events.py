@@ -22,7 +22,7 @@ class Line(Value, gc=False):
     time: float | None = None
     """Seconds by this server's own clock: since 1970 if `dated` (read as UTC when no zone is printed)."""
     dated: bool = False
-    """If not, `time` counts from the midnight before the log's first line."""
+    """If not, `time` counts from the midnight before its file's first line."""
     thread: str | None = None
     level: str | None = None
     text: str = ""
@@ -84,7 +84,6 @@ class StartRefused(Event):
         "bad-config",
         "bad-database",
         "bad-data-dir",
-        "address-in-use",
         "other",
     ]
     epoch: int | None = None

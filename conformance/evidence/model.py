@@ -9,6 +9,8 @@ from refimpl.value import Value
 UNKNOWN_ID = -1
 STANDALONE_ID = 0
 
+Function = Literal["create", "set", "cas", "delete", "get", "sync_get"]
+
 
 class DataFile(Value):
     """A transaction log or a snapshot, for `refimpl.formats` to read."""
@@ -16,9 +18,11 @@ class DataFile(Value):
     name: str
     """As the user knows it: `incident.tar.gz/zk1/version-2/log.100000001`. Cite this."""
     path: Path
-    """Where its bytes are. A copy out of an archive lasts as long as this object."""
+    """Where its bytes are."""
     zxid: int
     """The zxid in its name."""
+    keeper: object = None
+    """A copy out of an archive lasts as long as this does."""
 
 
 class EpochFile(Value):
@@ -34,6 +38,8 @@ class DataDir(Value):
     snapshots: tuple[DataFile, ...] = ()
     accepted_epoch: EpochFile | None = None
     current_epoch: EpochFile | None = None
+    partial: bool = False
+    """Some of its files could not be read, or may have been in the lost part of an archive."""
 
 
 class ConfigFile(Value):
@@ -73,7 +79,7 @@ class Operation(Value):
     """Of the outcome, or of the call if there is none."""
     invoke_line: int
     process: int | str
-    f: Literal["create", "set", "cas", "delete", "get", "sync_get"]
+    f: Function
     path: str
     """For a sequential create that succeeded, the path that the outcome names."""
     outcome: Literal["ok", "fail", "info"]

@@ -1,0 +1,100 @@
+"""Work out which server each log, data folder and config belongs to.
+
+In order of trust: `--server ID=PATH`; what the piece says itself (a `myid` file, a log's own lines); and the nearest
+pieces that are known, by shared folders and by numbered names such as `zk2`. Where that leaves a choice, the piece is
+left out and the user is told: joining the wrong files would invent a history that no server had.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from conformance.evidence.inputs import Place
+
+T = TypeVar("T", covariant=True)
+
+_NUMBERED = re.compile(r"([a-z]*)[-_]?(\d+(?:\.\d+)*)")
+
+
+@dataclass(eq=False)
+class Piece(Generic[T]):
+    kind: Literal["log", "data", "myid", "config"]
+    place: Place
+    content: T
+    sid: int | None = None
+    family: tuple[str, ...] = ()
+    """Of a log: its path less the marks of rolling, then its container's name."""
+    chosen: bool = False
+    """By the user."""
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return self.family or self.place.parts
+
+
+def apply_choices(pieces: Iterable[Piece[object]], choices: Sequence[tuple[int, Place]]) -> list[tuple[int, Place]]:
+    """The choices that match nothing are returned. `FILE#NAME` picks one container out of a shared log."""
+    unused = list(choices)
+    for piece in pieces:
+        places = [piece.place]
+        if piece.family and piece.family[-1]:
+            *folder, file = piece.place.parts
+            places.append(Place("", (*folder, f"{file}#{piece.family[-1]}")))
+        matching = [choice for choice in choices if any(map(choice[1].holds, places))]
+        if matching:
+            piece.sid, _ = max(matching, key=lambda choice: len(choice[1].parts))
+            piece.chosen = True
+            unused = [choice for choice in unused if choice not in matching]
+    return unused
+
+
+def shared_depth(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _numbers(parts: Sequence[str]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for stem, number in _NUMBERED.findall("/".join(part for part in parts if part != "version-2").lower()):
+        found.setdefault(stem, set()).add(number)
+    return found
+
+
+def is_numbered(parts: Sequence[str]) -> bool:
+    return bool(_numbers(parts))
+
+
+def _nearness(piece: Piece[object], known: Piece[object]) -> tuple[int, bool] | None:
+    """How many folders they share, and whether a numbered name too. None if they are as `zk1` is to `zk2`."""
+    depth = shared_depth(piece.path, known.path)
+    # A config's own name may carry a zxid.
+    mine, theirs = (_numbers([part.partition(".dynamic")[0] for part in p.path[depth:]]) for p in (piece, known))
+    agreements = [bool(mine[stem] & theirs[stem]) for stem in mine.keys() & theirs.keys()]
+    return (depth, bool(agreements)) if all(agreements) else None
+
+
+def nearest(piece: Piece[object], known: Sequence[Piece[object]]) -> tuple[list[Piece[object]], int, bool]:
+    """The known pieces that lie nearest, with how near."""
+    scored = [(score, other) for other in known if (score := _nearness(piece, other))]
+    best = max((score for score, _ in scored), default=(0, False))
+    return [other for score, other in scored if score == best], *best
+
+
+def infer(piece: Piece[object], known: Sequence[Piece[object]]) -> int | None:
+    neighbours, depth, same_number = nearest(piece, known)
+    if len(ids := {other.sid for other in neighbours}) != 1:
+        return None
+    [sid] = ids
+    if same_number or depth == len(piece.path):
+        return sid
+    in_folder = [other for other in known if shared_depth(piece.path, other.path) >= depth]
+    if any(other.sid != sid for other in in_folder):
+        return None
+    if piece.kind == "config":
+        return sid
+    # The folder is this server's own if its data is there and the others' is not, or if nothing here rivals the piece.
+    own_folder = len(in_folder) < len(known) and any(other.kind in ("myid", "data") for other in in_folder)
+    rivals = [other for other in in_folder if other.kind == piece.kind == "log"]
+    foreign_name = is_numbered(piece.path[depth:]) and not own_folder and piece.kind == "data"
+    return sid if own_folder or not (rivals or foreign_name) else None

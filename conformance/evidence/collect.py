@@ -1,0 +1,45 @@
+"""The way in: paths to `Evidence`.
+
+`walk` opens folders, archives and compression. `recognise` tells what each file is, and has `scan` (logs) or `history`
+read it. `assign` and `assemble` give the pieces to servers. Inputs are only read, and no fault in a file is raised:
+it becomes one of the evidence's problems.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from conformance.evidence.assemble import Assembly
+from conformance.evidence.history import History
+from conformance.evidence.inputs import Scratch
+from conformance.evidence.limits import Budget
+from conformance.evidence.model import Evidence, Operation
+from conformance.evidence.recognise import Finds
+from conformance.evidence.walk import STDIN, Progress, Walk, place_of
+
+
+def collect(
+    paths: Sequence[str | Path], assigned: Sequence[tuple[int, str | Path]] = (), progress: Progress | None = None
+) -> Evidence:
+    """`-` is standard input. `assigned` holds each `--server ID=PATH`; its path need not be among `paths`."""
+    budget, scratch = Budget(), Scratch()
+    finds = Finds(budget, scratch)
+    walk = Walk(finds.take, budget, scratch)
+    given = [place_of(path) for path in paths]
+    further = [
+        path
+        for _, path in assigned
+        if (place_of(path) == STDIN or Path(path).exists()) and not any(g.holds(place_of(path)) for g in given)
+    ]
+    walk.run([*paths, *further], progress)
+    assembly = Assembly(finds, walk.damaged, [(sid, place_of(path)) for sid, path in assigned])
+    servers, unassigned = tuple(assembly.servers()), tuple(assembly.unassigned())
+    problems = dict.fromkeys(walk.problems + finds.problems + assembly.problems)
+    return Evidence(servers, unassigned, _merge(finds.histories) if finds.histories else None, tuple(problems))
+
+
+def _merge(histories: list[History]) -> tuple[Operation, ...]:
+    """Clients may each keep a file of their own, and a file may have been handed over twice."""
+    if len(histories) == 1:
+        return tuple(histories[0].operations)
+    once = {operation.but(file=""): operation for history in histories for operation in history.operations}
+    return tuple(sorted(once.values(), key=lambda operation: operation.invoked_ns))

@@ -1,0 +1,166 @@
+"""Split a log that several servers share, and join the several logs of one server."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from itertools import groupby, pairwise
+
+from conformance.evidence.events import ElectionStarted, Established, Event, Gap, Notice, ProcessStarted
+from conformance.evidence.inputs import Place
+from conformance.evidence.model import Problem
+from conformance.evidence.scan import Stream
+
+CLOCK_SLACK = 5.0
+"""Seconds by which one server's lines may be out of order."""
+
+# zookeeper.log.2.gz, zookeeper.log.2024-03-05, zookeeper.log-20240305.gz, zookeeper-2024-03-05.1.log
+_ROLLED = re.compile(
+    r"(?P<stem>.+?)(?:[-._](?P<day>20\d\d-?\d\d-?\d\d)(?:[-._](?P<part>\d{1,9}))?(?P<tail>\.[a-z]+?)??"
+    r"|(?<=[a-z])\.(?P<index>\d{1,4})(?P<ending>\.log)?)?(?:\.gz|\.bz2|\.xz)?",
+    re.DOTALL,
+)
+
+
+@dataclass
+class Log:
+    """What one file holds of one server."""
+
+    place: Place
+    source: str
+    sid: int | None
+    events: list[Event]
+
+    def _rolled(self) -> re.Match[str]:
+        found = _ROLLED.fullmatch(self.place.parts[-1])
+        assert found
+        return found
+
+    @property
+    def family(self) -> tuple[str, ...]:
+        """What the files that were rolled from one log have in common."""
+        name = self._rolled()
+        return *self.place.parts[:-1], name["stem"] + (name["tail"] or name["ending"] or ""), self.source
+
+    @property
+    def age(self) -> tuple[str, int]:
+        """Sorts a family from oldest to newest."""
+        name = self._rolled()
+        return (
+            (name["day"].replace("-", ""), int(name["part"] or 0)) if name["day"] else ("now", -int(name["index"] or 0))
+        )
+
+
+def split_by_server(stream: Stream) -> tuple[dict[int | None, list[Event]], list[Event]]:
+    """Each server's events, and those that could be anyone's."""
+    turns = [sid for sid, _ in groupby(sid for sid in stream.ids if sid is not None)]
+    if len(turns) <= 1:
+        return {turns[0] if turns else None: stream.events}, []
+    owners = _one_after_another(stream) if len(turns) == len(set(turns)) else stream.ids
+    servers: dict[int | None, list[Event]] = {sid: [] for sid in sorted(set(turns))}
+    nameless = []
+    last_nameless = None
+    for event, owner in zip(stream.events, owners, strict=True):
+        if owner is not None:
+            _mark_gap(servers[owner], last_nameless)
+            servers[owner].append(event)
+        elif not isinstance(event, Notice):
+            nameless.append(last_nameless := event)
+    for events in servers.values():
+        _mark_gap(events, last_nameless)
+    return servers, nameless
+
+
+def _mark_gap(events: list[Event], nameless: Event | None) -> None:
+    if nameless and (not events or events[-1].at.number < nameless.at.number):
+        events.append(Gap(nameless.at, "a line does not say whose it is"))
+
+
+def _one_after_another(stream: Stream) -> list[int | None]:
+    """Owners in logs put end to end. The seam shows as a process's start, or as the clock going back."""
+    owners, events = list(stream.ids), stream.events
+    known = [i for i, sid in enumerate(owners) if sid is not None]
+    owners[: known[0]] = [owners[known[0]]] * known[0]
+    owners[known[-1] :] = [owners[known[-1]]] * (len(owners) - known[-1])
+    for left, right in pairwise(known):
+        seams = (i for i in range(right, left, -1) if _starts_anew(events[i - 1], events[i]))
+        if (seam := right if owners[left] == owners[right] else next(seams, None)) is not None:
+            owners[left:right] = [owners[left]] * (seam - left) + [owners[right]] * (right - seam)
+    return owners
+
+
+def _starts_anew(before: Event, event: Event) -> bool:
+    return isinstance(event, ProcessStarted) or _clock_goes_back(before, event)
+
+
+def _clock_goes_back(before: Event, event: Event) -> bool:
+    return before.at.time is not None and event.at.time is not None and event.at.time < before.at.time - CLOCK_SLACK
+
+
+def join(logs: list[Log]) -> tuple[list[Event], list[Problem]]:
+    """One server's events in order, each once, with a Gap wherever two files cannot be shown to be consecutive."""
+    families: dict[tuple[str, ...], list[Log]] = {}
+    for log in logs:
+        families.setdefault(log.family, []).append(log)
+    chains = sorted((_chain(family) for family in families.values()), key=len, reverse=True)
+    apart: list[list[Event]] = []
+    for chain in chains:
+        if not any(_absorb(longer, chain) for longer in apart):
+            apart.append(chain)
+    dated = all(_start(chain) is not None for chain in apart)
+    events: list[Event] = []
+    problems = []
+    for chain in sorted(apart, key=lambda chain: (_start(chain) if dated else _first_zxid(chain)) or 0):
+        if events and dated and _clock_goes_back(events[-1], chain[0]):
+            message = f"tells another story of the same time as {events[-1].at.file}: choose with --server ID=PATH"
+            problems.append(Problem("ambiguous", chain[0].at.file, message))
+            continue
+        if events:
+            events.append(Gap(chain[0].at, "nothing shows that this file follows the last"))
+        events += chain
+    return events, problems
+
+
+def _start(events: list[Event]) -> float | None:
+    return next((event.at.time for event in events if event.at.dated), None)
+
+
+def _first_zxid(events: list[Event]) -> int | None:
+    return next((event.zxid for event in events if isinstance(event, ElectionStarted | Established)), None)
+
+
+def _chain(family: list[Log]) -> list[Event]:
+    family = sorted(family, key=lambda log: log.age)
+    if all(_start(log.events) is not None for log in family):
+        family.sort(key=lambda log: _start(log.events) or 0)  # some appenders number upwards
+    events = list(family[0].events)
+    for older, newer in pairwise(family):
+        if older.age == newer.age and _absorb(events, newer.events):
+            continue  # the same file, packed and unpacked
+        if not _consecutive(older, newer):
+            events.append(Gap(newer.events[0].at, "a rolled file may be missing before this one"))
+        events += newer.events
+    return events
+
+
+def _consecutive(older: Log, newer: Log) -> bool:
+    (day, index), (next_day, next_index) = older.age, newer.age
+    if day == next_day:
+        return abs(index - next_index) == 1
+    if day == "now" or (start := _start(newer.events)) is None:
+        return False
+    try:
+        return start // 86400 - (date.fromisoformat(day) - date(1970, 1, 1)).days <= 1 and next_index <= 1
+    except ValueError:
+        return False
+
+
+def _absorb(events: list[Event], other: list[Event]) -> bool:
+    """If two copies of a log overlap, extend the first by what the other holds before and after it."""
+    seen = {(event.at.time, event.at.text) for event in events}
+    shared = [i for i, event in enumerate(other) if (event.at.time, event.at.text) in seen]
+    if not shared or len(shared) < (shared[-1] - shared[0]) / 2:
+        return False
+    first, last = events[0].at.time or 0, events[-1].at.time or 0
+    events[:0] = (event for event in other[: shared[0]] if (event.at.time or 0) <= first)
+    events += (event for event in other[shared[-1] + 1 :] if (event.at.time or 0) >= last)
+    return True

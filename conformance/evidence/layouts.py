@@ -1,0 +1,146 @@
+"""Take a physical line apart: the wrappers that collectors put round it, the logging layout, and the message.
+
+Layouts are not listed one by one. Whatever the pattern, the message follows some run of a time, a level, bracketed
+fields, a logger's name and separators, so any such run is accepted, in any order.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+_LEVEL = "(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)"
+_CLOCK = r"\d\d:\d\d:\d\d"
+_TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[ T])?{_CLOCK}(?:[.,]\d{{1,9}})?(?:Z| ?[-+]\d\d:?\d\d)?"
+_RFC_3339 = rf"\d{{4}}-\d\d-\d\dT{_CLOCK}(?:[.,]\d{{1,9}})?(?:Z|[-+]\d\d:?\d\d)"
+_LOGGER = r"(?:\w++\.)+[A-Z][\w$]*"
+_IN_BRACKETS = r"(?:[^\[\]]++|\[[^\[\]]*+\])*"
+_IN_PARENTHESES = r"(?:[^()]++|\([^()]*+\))*"
+_INNER_LINE = rf"(?=\[?{_TIME}|{{\"|\tat |Caused by: |{_LOGGER})"
+
+_WRAPPERS = [
+    re.compile(pattern)
+    for pattern in (
+        # syslog and journald
+        rf"(?:[A-Z][a-z]{{2}} [ \d]\d (?P<time>{_CLOCK})(?:\.\d+)?|(?P<iso>{_RFC_3339})) "
+        rf"(?!{_LEVEL} |std(?:out|err) )(?P<source>[\w.-]+ [\w.@/-]+)(?:\[\d+\])?: ",
+        # kubectl logs --timestamps, docker logs -t, and a node's CRI files
+        rf"(?P<time>{_RFC_3339}) (?:std(?:out|err) [FP] )?",
+        # docker compose
+        rf"(?!{_LEVEL} )(?P<source>[A-Za-z][\w.@-]*) +\| ?",
+        # kubectl logs --prefix
+        r"\[(?P<source>pod/[^\] ]+)\] ",
+        # copied from a log viewer, in the browser's time
+        rf"[A-Z][a-z]+ \d\d?(?:st|nd|rd|th)?,? \d{{4}}(?:,| @) (?P<time>{_CLOCK}(?:\.\d+)?)\s",
+        # stern, names put in front by hand, and grep over several files
+        rf"(?!{_LEVEL} )(?P<source>[A-Za-z][\w./@-]*+(?: [a-z][\w.-]*+){{0,2}}):? {_INNER_LINE}",
+        rf"(?P<source>[A-Za-z./][\w./@-]*+):(?:\d+:)??{_INNER_LINE}",
+    )
+]
+_MAX_WRAPPERS = 6
+_HEADER = re.compile(
+    rf"(?:(?:\[(?P<boxed_time>{_TIME})\]|(?P<time>{_TIME})|\[? ?(?P<level>{_LEVEL})(?: *\])?|\[myid:(?P<myid>[^\]]*)\]"
+    rf"|\[(?P<thread>{_IN_BRACKETS})\]|\((?P<solr_thread>{_IN_PARENTHESES})\)|{_LOGGER}(?::\d+)?|[-|:]):?\s+){{1,12}}"
+)
+_TRAILER = re.compile(rf" \({_LOGGER}\)(?: \[(?P<thread>.*)\])?$")
+_CALLER = re.compile(r":[\w.$?]+@(?:-?\d+|\?)$")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+
+# The names that JSON encoders and collectors give to each part.
+_JSON_TEXT = ("log", "message", "msg", "MESSAGE", "formattedMessage", "textPayload", "line")
+_JSON_TIME = ("@timestamp", "timestamp", "time", "ts")
+_JSON_LEVEL = ("level", "log.level", "severity", "loglevel")
+_JSON_THREAD = ("thread_name", "thread", "threadName", "process.thread.name")
+_JSON_TRACE = ("stack_trace", "stacktrace", "exception", "error.stack_trace")
+_JSON_SOURCE = ("pod_name", "pod", "container_name", "CONTAINER_NAME", "_HOSTNAME", "hostname", "host")
+
+
+@dataclass(slots=True)
+class Entry:
+    """One physical line. One with no level is the rest of an earlier entry, or a message pasted bare."""
+
+    text: str
+    source: str = ""
+    """What the wrappers call the writer: a container, a pod, a host."""
+    time: str | None = None
+    level: str | None = None
+    thread: str | None = None
+    myid: str | None = None
+    trace: str | None = None
+    """The first line of the exception, where JSON holds it in the same line."""
+
+
+def take_apart(line: str) -> Entry:
+    entry = Entry(_COLOUR.sub("", line.lstrip("\ufeff")).rstrip())
+    for _ in range(_MAX_WRAPPERS):
+        if not (_unwrap_json(entry) or _unwrap_prefix(entry)):
+            break
+    _strip_layout(entry)
+    return entry
+
+
+def _unwrap_prefix(entry: Entry) -> bool:
+    for wrapper in _WRAPPERS:
+        if found := wrapper.match(entry.text):
+            parts = found.groupdict()
+            entry.text = entry.text[found.end() :]
+            entry.time = _better_time(parts.get("time") or parts.get("iso"), entry.time)
+            entry.source = f"{entry.source} {parts.get('source', '')}".strip()
+            return True
+    return False
+
+
+def _unwrap_json(entry: Entry) -> bool:
+    if not entry.text.startswith("{"):
+        return False
+    try:
+        record: dict[str, Any] = msgspec.json.decode(entry.text)
+    except (ValueError, RecursionError):
+        return False
+
+    def first(names: tuple[str, ...]) -> str | None:
+        values = (record.get(name) for name in names)
+        return next((value.partition("\n")[0].rstrip() for value in values if isinstance(value, str)), None)
+
+    if (text := first(_JSON_TEXT)) is None:
+        return False
+    entry.text, entry.trace = text, first(_JSON_TRACE)
+    entry.time = _better_time(first(_JSON_TIME), entry.time)
+    entry.level, entry.thread = first(_JSON_LEVEL), first(_JSON_THREAD)
+    entry.source = f"{entry.source} {first(_JSON_SOURCE) or ''}".strip()
+    return True
+
+
+def _strip_layout(entry: Entry) -> None:
+    header = _HEADER.match(entry.text)
+    if not header or not (header["level"] or header["time"] or header["boxed_time"]):
+        return
+    entry.text = entry.text[header.end() :]
+    entry.time = _better_time(header["time"] or header["boxed_time"], entry.time)
+    entry.level, entry.myid = header["level"], header["myid"]
+    entry.thread = header["solr_thread"] or (header["thread"] and _CALLER.sub("", header["thread"])) or entry.thread
+    if trailer := _TRAILER.search(entry.text):
+        entry.text = entry.text[: trailer.start()].rstrip()
+        entry.thread = trailer["thread"] or entry.thread
+
+
+def _better_time(inner: str | None, outer: str | None) -> str | None:
+    """The server's own time, unless only the wrapper's has a date."""
+    return outer if not inner or (outer and has_date(outer) and not has_date(inner)) else inner
+
+
+def has_date(time: str) -> bool:
+    return time[2:3] != ":"
+
+
+@lru_cache(maxsize=256)
+def seconds(time: str) -> float | None:
+    """Since 1970, or since midnight if the time has no date."""
+    try:
+        moment = datetime.fromisoformat(time.replace("/", "-") if has_date(time) else f"1970-01-01 {time}")
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

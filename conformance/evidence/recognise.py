@@ -1,0 +1,151 @@
+"""Tell what each file is by its content, and read it into a piece of some server's evidence."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import javaproperties
+
+from conformance.evidence.history import History, is_history
+from conformance.evidence.inputs import Input, Place, Scratch
+from conformance.evidence.joining import Log, split_by_server
+from conformance.evidence.limits import MAX_SETTINGS_BYTES, Budget, LimitReached
+from conformance.evidence.model import ConfigFile, DataFile, EpochFile, Problem
+from conformance.evidence.scan import LogScan
+
+_TXN_LOG_NAME = re.compile(r"log\.([0-9a-f]{1,16})(?:\.gz|\.bz2|\.xz)?")
+_SNAPSHOT_NAME = re.compile(r"snapshot\.([0-9a-f]{1,16})(?:\.gz|\.snappy)?")
+_DYNAMIC_NAME = re.compile(r".*\.dynamic(?:\.(?P<next>next)|\.(?P<version>[0-9a-f]{1,16}))?")
+_BACKUP_NAME = re.compile(r".*(?:\.(?:bak|backup|old|orig|save|tmp|rpmnew|rpmsave|dpkg-\w+)\b.*|~)")
+_SETTING = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:dataDir|tickTime|initLimit|server\.\d+)[ \t]*[=:]")
+_PROPERTY = re.compile(r"[#!].*|[\w.-]+\s*[=:].*|")
+_BINARY = re.compile(rb"[\x01-\x06]")
+
+
+@dataclass
+class Folder:
+    """The data files that lie side by side, usually in a `version-2`."""
+
+    txn_logs: list[DataFile] = field(default_factory=list)
+    snapshots: list[DataFile] = field(default_factory=list)
+    epochs: dict[str, EpochFile] = field(default_factory=dict)
+
+
+class Finds:
+    def __init__(self, budget: Budget, scratch: Scratch) -> None:
+        self.logs: list[Log] = []
+        self.folders: dict[Place, Folder] = {}
+        self.myids: dict[Place, int] = {}
+        self.configs: dict[Place, ConfigFile] = {}
+        self.histories: list[History] = []
+        self.problems: list[Problem] = []
+        self._budget, self._scratch = budget, scratch
+
+    def take(self, place: Place, file: Input) -> None:
+        name, head = place.parts[-1], file.head
+        # `log.1` may as well be a rolled text log, so the name counts only where the content says nothing.
+        in_data_dir = place.parts[-2:-1] == ("version-2",) or not head.strip(b"\0") or _BINARY.search(head)
+        if head.startswith(b"ZKLG") or (in_data_dir and _TXN_LOG_NAME.fullmatch(name)):
+            self._txn_log(place, file)
+        elif head.startswith((b"ZKSN", b"\x82SNAPPY\0")) or _SNAPSHOT_NAME.fullmatch(name):
+            self._snapshot(place, file)
+        elif name == "myid":
+            self.myids[place.folder] = _whole_number(head)
+        elif name in ("acceptedEpoch", "currentEpoch"):
+            self._folder(place).epochs[name] = EpochFile(place.name, _whole_number(head))
+        elif _BINARY.search(head):
+            self._ignore(place)
+        elif is_history(head):
+            self._history(place, file)
+        elif _is_config(head):
+            self.configs[place] = _config(place, file)
+        elif head:
+            self._log(place, file)
+
+    def _ignore(self, place: Place) -> None:
+        self.problems.append(Problem("ignored", place.name, "not a ZooKeeper server's log, data file or config"))
+
+    def _folder(self, file: Place) -> Folder:
+        return self.folders.setdefault(file.folder, Folder())
+
+    def _txn_log(self, place: Place, file: Input) -> None:
+        named = _TXN_LOG_NAME.fullmatch(place.parts[-1])
+        if not named and place.parts[-1].startswith("log.") and place.parts[-2:-1] == ("version-2",):
+            self.problems.append(Problem("ignored", place.name, "a renamed copy, which ZooKeeper does not read"))
+            return
+        # A log is named after its first transaction, whose zxid follows 16 bytes of header and 24 of record.
+        zxid = int(named[1], 16) if named else int.from_bytes(file.head[40:48])
+        path = file.on_disk(self._scratch, f"log.{zxid:x}", padded=True)
+        self._folder(place).txn_logs.append(DataFile(place.name, path, zxid, self._scratch))
+
+    def _snapshot(self, place: Place, file: Input) -> None:
+        if not (named := _SNAPSHOT_NAME.fullmatch(place.parts[-1])):
+            message = "a snapshot that ZooKeeper would not read under this name, which has to be snapshot.ZXID"
+            self.problems.append(Problem("ignored", place.name, message))
+            return
+        path = file.on_disk(self._scratch, named[0])
+        self._folder(place).snapshots.append(DataFile(place.name, path, int(named[1], 16), self._scratch))
+
+    def _history(self, place: Place, file: Input) -> None:
+        self.histories.append(history := History(place.name))
+        try:
+            history.read(file)
+        finally:
+            self.problems += history.problems()
+
+    def _log(self, place: Place, file: Input) -> None:
+        scan = LogScan(place.name, self._budget)
+        try:
+            scan.read(file)
+        except Exception:
+            scan.cut_short("the rest of the file was not read")
+            raise
+        finally:
+            self._keep(place, scan)
+        if not scan.streams:
+            self._ignore(place)
+
+    def _keep(self, place: Place, scan: LogScan) -> None:
+        self.problems += _scan_problems(scan)
+        for source, stream in scan.streams.items():
+            servers, nameless = split_by_server(stream)
+            self.logs += (Log(place, source, sid, events) for sid, events in servers.items())
+            if nameless:
+                message = (
+                    f"servers {', '.join(map(str, servers))} share this log, and {len(nameless)} of its lines do not "
+                    "say whose they are: keep each line's container name, or give each server's log as --server ID=PATH"
+                )
+                self.problems.append(Problem("ambiguous", place.name, message, nameless[0].at.number))
+
+
+def _scan_problems(scan: LogScan) -> Iterator[Problem]:
+    if scan.garbled:
+        message = f"{len(scan.garbled)} protocol line(s) are cut short, garbled, or in an unknown wording"
+        yield Problem("unreadable", scan.name, message, scan.garbled[0])
+    if scan.left_out:
+        yield Problem("thinned", scan.name, f"{scan.left_out:,} routine lines in long runs were passed over")
+
+
+def _whole_number(head: bytes) -> int:
+    if not (found := re.fullmatch(r"\s*(\d{1,19})\s*", head.decode("utf-8-sig", "replace"))):
+        raise ValueError("it should hold one whole number and nothing else")
+    return int(found[1])
+
+
+def _is_config(head: bytes) -> bool:
+    lines = head.decode("utf-8-sig", "replace").splitlines()
+    properties = sum(_PROPERTY.fullmatch(line.strip()) is not None for line in lines)
+    return _SETTING.search(head) is not None and properties >= 0.8 * len(lines)
+
+
+def _config(place: Place, file: Input) -> ConfigFile:
+    text = file.read(MAX_SETTINGS_BYTES)
+    if file.read(1):
+        raise LimitReached("it is far larger than any zoo.cfg")
+    loaded = javaproperties.loads(text.decode("utf-8-sig", "replace"))
+    settings = {key.strip(): value.strip() for key, value in loaded.items()}
+    if dynamic := _DYNAMIC_NAME.fullmatch(place.parts[-1]):
+        printed = dynamic["version"] or settings.get("version")
+        version = int(printed, 16) if printed else None
+        return ConfigFile(place.name, settings, "next" if dynamic["next"] else "dynamic", version)
+    return ConfigFile(place.name, settings, "backup" if _BACKUP_NAME.fullmatch(place.parts[-1]) else "static")
