@@ -1,0 +1,148 @@
+"""A breadth-first search on the threads of one process.
+
+Each thread takes a block of the current level, runs the kernel on it, and teaches the memo what the kernel lacked
+while the others carry on. They all stop only at the end of a level, or to let the table grow.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Lock
+from typing import Protocol
+
+import numpy as np
+
+from model_check.engine.kernel.tables import Replica
+from model_check.engine.layout import Array
+from model_check.engine.memo import Memo
+from model_check.engine.piles import Block, Budget
+from model_check.engine.store import Store
+from model_check.engine.worker import Harvest, Totals, Worker, mode_of
+
+SHARE = 2048  # states that are worth waking another thread for
+
+
+class Explorer(Protocol):
+    """What the search needs of whatever holds and expands the states."""
+
+    workers: int
+
+    def begin(self, first: Block) -> None: ...
+    def advance(self, pause: Callable[[], bool]) -> bool:
+        """Expand the current level, until `pause` says otherwise. True if it is finished."""
+
+    def descend(self) -> None: ...
+    def counts(self) -> tuple[int, int, int]:
+        """States found, transitions taken and states waiting. Cheap, and may be asked from within `pause`."""
+
+    def totals(self) -> Totals: ...
+    def trail(self, serial: int) -> int: ...
+    def dump(self) -> Iterator[tuple[str, Block]]: ...
+    def restore(self, states: int, totals: Totals, parts: Iterable[tuple[str, Block]]) -> None: ...
+    def figures(self) -> dict[str, float]: ...
+    def close(self) -> None: ...
+
+
+class Threads:
+    def __init__(self, memo: Memo, workers: int, budget: Budget) -> None:
+        self.workers = workers
+        self.nodes: list[Array] = []  # the graph, for liveness
+        self.edges: list[Array] = []
+        self._memo = memo
+        self._replica = Replica(len(memo.questions.all), 1 + len(memo.symmetries))
+        self._learning = Lock()
+        self._workers = [Worker(len(memo.initial), mode_of(memo)) for _ in range(workers)]
+        self._pool = ThreadPoolExecutor(workers)
+        self._store = Store(budget, self._pool.map)
+        self._halt = False
+
+    def begin(self, first: Block) -> None:
+        self._store.offer(*first)
+        self._store.descend()
+
+    def advance(self, pause: Callable[[], bool]) -> bool:
+        store = self._store
+        self._replica.absorb(self._memo.facts())
+        while store.current.count and not pause():
+            busy = self._workers[: 1 + store.current.count // SHARE]
+            store.make_room(self._headroom(busy))
+            self._halt = False
+            helpers = [self._pool.submit(self._work, worker, busy, bool) for worker in busy[1:]]
+            try:
+                self._work(busy[0], busy, pause)
+            finally:
+                self._halt |= store.current.count > 0
+                wait(helpers)
+            for helper in helpers:
+                helper.result()
+        store.settle()
+        return not store.current.count
+
+    @staticmethod
+    def _headroom(busy: list[Worker]) -> int:
+        return sum(worker.reach for worker in busy)
+
+    def _work(self, worker: Worker, busy: list[Worker], pause: Callable[[], bool]) -> None:
+        store = self._store
+        try:
+            while not self._halt and (block := store.current.take()):
+                rows, serials = block[0].astype(np.int32, copy=False), block[1]
+                todo = np.arange(len(rows))
+                while len(todo) and not self._halt:
+                    harvest = worker.expand(self._replica.tables, store.seen.table, rows, serials, todo)
+                    self._reap(harvest)
+                    todo = harvest.todo
+                    if pause() or not store.seen.has_room(self._headroom(busy)):
+                        self._halt = True
+                if len(todo):
+                    store.current.put(block[0][todo], serials[todo])
+        except BaseException:
+            self._halt = True
+            raise
+
+    def _reap(self, harvest: Harvest) -> None:
+        self._store.keep(*harvest.found)
+        if len(harvest.nodes):
+            self.nodes.append(harvest.nodes.copy())
+            self.edges.append(harvest.edges.copy())
+        if harvest.wanted:
+            with self._learning:
+                self._replica.absorb(self._memo.learn(*harvest.wanted))
+        if harvest.deadlocked is not None:
+            with self._learning:
+                self._memo.fail_by_deadlock(harvest.deadlocked)
+
+    def descend(self) -> None:
+        self._store.descend()
+
+    def counts(self) -> tuple[int, int, int]:
+        return self._store.count, sum(worker.totals.transitions for worker in self._workers), self._store.waiting
+
+    def totals(self) -> Totals:
+        return sum((worker.totals for worker in self._workers), Totals())
+
+    def trail(self, serial: int) -> int:
+        word = self._store.trail(serial)
+        assert word is not None
+        return word
+
+    def dump(self) -> Iterator[tuple[str, Block]]:
+        yield from self._store.dump()
+        yield from (("graph", block) for block in zip(self.nodes, self.edges, strict=True))
+
+    def restore(self, states: int, totals: Totals, parts: Iterable[tuple[str, Block]]) -> None:
+        self._workers[0].totals = totals
+        self._store.expect(states)
+        self._store.next_serial = states
+        for part, block in parts:
+            if part == "graph":
+                self.nodes.append(block[0])
+                self.edges.append(block[1])
+            else:
+                self._store.restore(part, block)
+
+    def figures(self) -> dict[str, float]:
+        return {"bytes_spilled": self._store.budget.spilled}
+
+    def close(self) -> None:
+        self._pool.shutdown()
+        self._store.close()

@@ -1,0 +1,154 @@
+"""Compiling, and the few machine operations that Numba lacks. LLVM splits wide vectors for narrower processors."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from model_check.engine import layout
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+BYTE, HALF, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+LINE = ir.VectorType(WORD, layout.LANES)
+
+# Kernels allocate nothing, so they can do without reference counts.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _cache_folder() -> str:
+    """Numba notices a change only in a function's own file, so the folder is named after all of them."""
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(layout.__file__)]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return str(platformdirs.user_cache_path("zabkit") / f"kernel-{digest[:16]}")
+
+
+_CACHE = _cache_folder()
+
+
+def compiled(function: F) -> F:
+    """A kernel that Python calls. It is compiled at its first call, and kept on disk if there is anywhere to write."""
+    kernel = numba.njit(**_OPTIONS)(function)
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    numba.config.CACHE_DIR = theirs
+    return cast(F, kernel)
+
+
+def inner(function: F) -> F:
+    """A part of a kernel."""
+    return cast(F, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+
+
+def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn a function that emits LLVM code into one that kernels call, without its first argument."""
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(emit)
+        def typed(_: Any, *given: Any) -> Any:
+            arguments = [types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind for kind in given]
+            return result(*arguments), lambda _context, builder, _signature, values: emit(builder, *values)
+
+        return cast(Callable[..., Any], intrinsic(typed))
+
+    return define
+
+
+def _pointer_to(_: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(types.uint8 if array.dtype == types.boolean else array.dtype)(array), emit
+
+
+# An array as a flat pointer, whose indices are not tested for being negative.
+raw = intrinsic(_pointer_to)
+
+
+def _line_at(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), LINE.as_pointer())
+
+
+def _load_line(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.load(_line_at(builder, pointer, index), align=4)
+
+
+def _spread(builder: Any, word: Any) -> Any:
+    first = builder.insert_element(LINE(None), word, HALF(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(HALF, layout.LANES)(None))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@_operation(types.void)
+def copy_line(builder: Any, target: Any, to: Any, source: Any, start: Any, plus: Any) -> None:
+    """Copy 64 bytes, adding `plus` to each word."""
+    line = builder.add(_load_line(builder, source, start), _spread(builder, plus))
+    builder.store(line, _line_at(builder, target, to), align=4)
+
+
+@_operation(types.void)
+def add_line(builder: Any, target: Any, to: Any, source: Any, start: Any) -> None:
+    line = builder.add(_load_line(builder, target, to), _load_line(builder, source, start))
+    builder.store(line, _line_at(builder, target, to), align=4)
+
+
+@_operation(types.int64)
+def least_in_line(builder: Any, words: Any, start: Any) -> Any:
+    return _call(builder, "llvm.vector.reduce.smin.v8i64", WORD, _load_line(builder, words, start))
+
+
+@_operation(types.int64)
+def matches(builder: Any, words: Any, start: Any, wanted: Any) -> Any:
+    """One bit for each of eight words, set if it equals `wanted`."""
+    equal = builder.icmp_signed("==", _load_line(builder, words, start), _spread(builder, wanted))
+    return builder.zext(builder.bitcast(equal, BYTE), WORD)
+
+
+@_operation(types.int64)
+def lowest_bit(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(1))
+
+
+@_operation(types.int64)
+def scale(builder: Any, word: Any, size: Any) -> Any:
+    """Map all words evenly, and in their unsigned order, onto range(size)."""
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(word, wide), builder.zext(size, wide))
+    return builder.trunc(builder.lshr(product, wide(64)), WORD)
+
+
+@_operation(types.void)
+def prefetch(builder: Any, words: Any, index: Any) -> None:
+    address = builder.bitcast(builder.gep(words, [index]), BYTE.as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, HALF(0), HALF(3), HALF(1))
+
+
+@_operation(types.boolean)
+def claim(builder: Any, words: Any, index: Any, word: Any) -> Any:
+    """Atomically put `word` in a slot that holds 0. False if another thread was first."""
+    return builder.extract_value(builder.cmpxchg(builder.gep(words, [index]), WORD(0), word, "seq_cst"), 1)
+
+
+@_operation(types.void)
+def publish(builder: Any, words: Any, index: Any, word: Any) -> None:
+    """Store a word so that a thread which `observe`s it also sees every earlier store."""
+    builder.store_atomic(word, builder.gep(words, [index]), "release", 8)
+
+
+@_operation(types.int64)
+def observe(builder: Any, words: Any, index: Any) -> Any:
+    return builder.load_atomic(builder.gep(words, [index]), "acquire", 8)

@@ -1,0 +1,293 @@
+"""Everything that the model's own code has told the search: the only place where that code runs.
+
+The kernel reports what it lacks as lessons: a reaction, or a state's moves and answers. The memo learns each once,
+and hands back the new facts packed as `layout` describes. Every number that it gives out follows from the order of
+its lessons alone, so a checkpoint can keep the lessons, which are integers, in place of the values.
+"""
+
+import zlib
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from model_check.engine import layout
+from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, scramble, wrap
+from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, Signal, Urge
+from model_check.engine.naming import require_same_type, stable_text, unhashable
+from model_check.engine.questions import Claim, Question, Questions
+from model_check.engine.result import CheckError, Explored
+
+URGES = {Urge.FAIR: layout.FAIR, Urge.OPTIONAL: layout.OPTIONAL, Urge.FAULT: layout.FAULT}
+REFUSALS = {Refusal.DISABLED: layout.DISABLED, Refusal.BOUND: layout.BOUND}
+RECHECK_FIRST, RECHECK_EVERY = 256, 32  # which reactions run twice, to catch one that is not deterministic
+
+
+class Outcome(NamedTuple):
+    """A reaction in numbers."""
+
+    after: int
+    sent: tuple[int, ...] = ()
+    status: int = 0
+
+
+class Failure(NamedTuple):
+    """Of two failures at one depth, the one with the lower rank is reported."""
+
+    rank: int
+    serial: int
+
+
+def declares_eager(model: Model) -> bool:
+    return any(type(cell).eager is not Cell.eager for cell in model.cells)
+
+
+class Memo:
+    def __init__(self, model: Model, liveness: bool = False, reduce: bool = False) -> None:
+        self.model = model
+        self.symmetries = model.symmetries if reduce else ()
+        self.partial_order = reduce and declares_eager(model)
+        self._cells = {cell.name: index for index, cell in enumerate(model.cells)}
+        if len(self._cells) < len(model.cells) or not 0 < len(model.cells) <= layout.CELL:
+            raise CheckError(f"a model needs from 1 to {layout.CELL} cells, each with a name of its own")
+
+        self.values: list[Hashable] = [None]
+        self._cell_of, self._prints = [0], [0]
+        self._numbers: list[dict[Hashable, int]] = [{} for _ in model.cells]
+        self._imaged: set[int] = set()
+        self.signals: list[Signal] = [Signal("", None)]
+        self._words: dict[tuple[str, type, Hashable], int] = {}
+        self._runs: dict[tuple[int, ...], int] = {}
+        self._run_words = 1  # so that no run of moves is 0, which means "not known"
+
+        self.moves: dict[int, tuple[int, ...]] = {}
+        self.reactions: dict[int, Outcome] = {}
+        self.questions = Questions(model, self.values, liveness)
+        self._asked: set[int] = set()
+        self.failure: Failure | None = None
+        self.witnesses: dict[str, int] = {}
+
+        self.lessons = array("q")  # each a serial number, then a reaction's key, or 0 and a row
+        self._fresh = Facts._make([] for _ in Facts._fields)._asdict()
+        self._fresh["signals"].append(0)
+        self._answers_digest = 0
+        self.initial = [self._value(index, cell.initial) for index, cell in enumerate(model.cells)]
+
+    # Lessons
+
+    def learn_reaction(self, key: int, serial: int) -> Outcome:
+        """React to `key`, which is needed in the state with this serial number."""
+        value, (name, input) = key >> SIGNAL_BITS, self.signals[key & SIGNAL]
+        cell = self._cell_of[value]
+        try:
+            reaction = self._react(self.model.cells[cell], self.values[value], input)
+        except (CheckError, MemoryError):
+            raise
+        except Exception:
+            self._fail_in_step(serial)
+            reaction = Refusal.DISABLED
+        if isinstance(reaction, Refusal):
+            outcome = Outcome(value, (), REFUSALS[reaction])
+        else:
+            outcome = Outcome(self._value(cell, reaction.value), self._signals(name, reaction.signals))
+        self.reactions[key] = outcome
+        self.lessons.extend((serial, key))
+        after = outcome.after
+        change = wrap(self._prints[after] - self._prints[value])
+        sent = self._run(outcome.sent) | outcome.status
+        self._fresh["reactions"] += (key, change, len(self.reactions) << 32 | after, sent)
+        self._fresh["traits"].append(self._traits(cell, value, input, outcome) if self.partial_order else 0)
+        return outcome
+
+    def learn_state(self, row: Sequence[int], serial: int) -> None:
+        """Learn the moves of a state that was really reached, and put the questions to it."""
+        known = len(self.moves) + len(self._asked)
+        for cell, value in enumerate(row):
+            if value not in self.moves:
+                moves = self.moves[value] = self._moves(cell, value, serial)
+                words = self.questions.describe(cell, value)
+                self._fresh["values"] += (value, self._run(moves), self._prints[value], *words)
+        for question in self.questions.open:
+            if (key := self.questions.key(question, row)) not in self._asked:
+                self._asked.add(key)
+                self._fresh["answers"] += (key, self._answer(question, row, serial))
+        if len(self.moves) + len(self._asked) > known:
+            self.lessons.extend((serial, 0, *row))
+
+    def learn(self, keys: Sequence[int], serials: Sequence[int], rows: Array) -> Facts:
+        """Learn what a kernel wanted. `rows` has a state for each key that is 0."""
+        states = iter(rows.tolist())
+        for key, serial in zip(keys, serials, strict=True):
+            if key == 0:
+                self.learn_state(next(states), serial)
+            elif key not in self.reactions:
+                self.learn_reaction(key, serial)
+        return self.facts()
+
+    def relearn(self, lessons: Sequence[int]) -> None:
+        words = iter(lessons)
+        for serial in words:
+            if key := next(words):
+                self.learn_reaction(key, serial)
+            else:
+                self.learn_state([next(words) for _ in self.model.cells], serial)
+
+    def facts(self) -> Facts:
+        """What has been learned since the last call."""
+        self._fresh["questions"] += self.questions.plan
+        facts = Facts._make(np.array(words, np.int64) for words in self._fresh.values())
+        for words in self._fresh.values():
+            words.clear()
+        return facts
+
+    def fail(self, rank: int, serial: int) -> None:
+        if self.failure is None or rank < self.failure.rank:
+            self.failure = Failure(rank, serial)
+
+    def _fail_in_step(self, serial: int) -> None:
+        self.fail(2 * len(self.model.properties) + 2, serial)
+
+    def fail_by_deadlock(self, serial: int) -> None:
+        self.fail(2 * len(self.model.properties) + 3, serial)
+
+    # The model's code
+
+    def _react(self, cell: Cell[Any], value: Hashable, input: Hashable) -> Reaction | Refusal:
+        reaction = cell.react(value, input)
+        if not isinstance(reaction, Reaction | Refusal):
+            raise CheckError(f"{cell.name} reacts to {input!r} with {reaction!r}, not a Reaction or a Refusal")
+        count = len(self.reactions)
+        if (count < RECHECK_FIRST or count % RECHECK_EVERY == 0) and cell.react(value, input) != reaction:
+            raise CheckError(f"{cell.name} is not deterministic: in {value!r} it has two reactions to {input!r}")
+        return reaction
+
+    def _moves(self, index: int, value: int, serial: int) -> tuple[int, ...]:
+        cell = self.model.cells[index]
+        try:
+            moves = list(cell.moves(self.values[value]))
+        except Exception:
+            self._fail_in_step(serial)
+            return ()
+        if strays := [move for move in moves if not isinstance(move, Move)]:
+            raise CheckError(f"{cell.name} offers {strays[0]!r}, which is not a Move")
+        words = self._signals(cell.name, [Signal(cell.name, move.input) for move in moves])
+        return tuple(sorted(word | URGES[move.urge] for word, move in zip(words, moves, strict=True)))
+
+    def _answer(self, question: Question, row: Sequence[int], serial: int) -> int:
+        bits = 0
+        for claim in question.claims:
+            answer = claim(row)
+            bits |= claim.bit if answer else 0
+            self._judge(claim, answer, serial)
+        self._answers_digest = zlib.crc32(bits.to_bytes(8), self._answers_digest)
+        return bits
+
+    def _judge(self, claim: Claim, answer: bool | None, serial: int) -> None:
+        if answer is None:
+            self.fail(2 * claim.place + 1, serial)
+        elif claim.kind is Kind.ALWAYS and not answer:
+            self.fail(2 * claim.place, serial)
+        elif claim.kind is Kind.SOMETIMES and answer:
+            self.witnesses[claim.id] = serial
+            self.questions.close(claim)
+
+    def _traits(self, index: int, before: int, input: Hashable, outcome: Outcome) -> int:
+        if outcome.status:
+            return 0
+        cell, old, new = self.model.cells[index], self.values[before], self.values[outcome.after]
+        least = min(cell.backlog(old), cell.backlog(new))
+        if least < 0:
+            raise CheckError(f"{cell.name} has a backlog of {least}, which is below zero")
+        return (
+            layout.EAGER * bool(cell.eager(old, input))
+            + layout.VISIBLE * self.questions.can_tell(index, before, outcome.after)
+            + layout.BACKLOG * (cell.backlog(new) - cell.backlog(old))
+        )
+
+    # Numbering
+
+    def _value(self, cell: int, value: Hashable) -> int:
+        """The number of a value that a cell can take, whose images the kernel will then need."""
+        number = self._number(cell, value)
+        if self.symmetries and number not in self._imaged:
+            self._imaged.add(number)
+            self._fresh["images"] += (number, *self._images(number))
+        return number
+
+    def _images(self, number: int) -> list[int]:
+        name, value = self.model.cells[self._cell_of[number]].name, self.values[number]
+        images = [self._number(self._cells[by.cells.get(name, name)], by.rename(value)) for by in self.symmetries]
+        return [self._prints[image] for image in (number, *images)]
+
+    def _number(self, cell: int, value: Hashable) -> int:
+        try:
+            number = self._numbers[cell].setdefault(value, len(self.values))
+        except TypeError as error:
+            raise unhashable(f"{self.model.cells[cell].name}'s value {value!r}", error) from None
+        if number == len(self.values):
+            self.values.append(value)
+            self._cell_of.append(cell)
+            self._prints.append(scramble(number))
+        else:
+            require_same_type(self.values[number], value, self.model.cells[cell].name)
+        return number
+
+    def _signals(self, sender: str, signals: Sequence[Signal]) -> tuple[int, ...]:
+        keys = [(cell, type(input), input) for cell, input in signals]
+        try:
+            return tuple([self._words[key] for key in keys])
+        except TypeError as error:
+            raise unhashable(f"an input that {sender} gives", error) from None
+        except KeyError:
+            # They may come from a set, whose order differs from one process to the next.
+            for cell, input in sorted(signals, key=stable_text):
+                self._add_signal(sender, cell, input)
+            return self._signals(sender, signals)
+
+    def _add_signal(self, sender: str, cell: str, input: Hashable) -> None:
+        if cell not in self._cells:
+            raise CheckError(f"{sender} signals {cell!r}, which is not a cell of the model")
+        if len(self.signals) > SIGNAL:
+            raise CheckError(f"the model has more than {SIGNAL} different inputs")
+        word = self._cells[cell] << layout.CELL_SHIFT | len(self.signals)
+        try:
+            if self._words.setdefault((cell, type(input), input), word) == word:
+                self.signals.append(Signal(cell, input))
+        except TypeError as error:
+            raise unhashable(f"{sender}'s input {input!r}", error) from None
+
+    def _run(self, words: tuple[int, ...]) -> int:
+        if (run := self._runs.get(words)) is None:
+            run = self._runs[words] = self._run_words << layout.START_SHIFT | len(words) << layout.LENGTH_SHIFT
+            self._fresh["signals"] += words
+            self._run_words += len(words)
+        return run
+
+    # What has been learned
+
+    def fingerprint(self, row: Sequence[int]) -> int:
+        """As the kernel computes it."""
+        sums = [wrap(sum(words)) for words in zip(*map(self._images, row), strict=True)]
+        return wrap(min(sums) * layout.GOLDEN) if self.symmetries else sums[0]
+
+    def value_counts(self) -> dict[str, int]:
+        return {name: len(numbers) for name, numbers in zip(self._cells, self._numbers, strict=True)}
+
+    def explored(self, used: Array) -> Iterator[Explored]:
+        for (key, outcome), happened in zip(self.reactions.items(), used[1:].tolist(), strict=False):
+            if happened:
+                name, input = self.signals[key & SIGNAL]
+                signals = tuple(self.signals[word & SIGNAL] for word in outcome.sent)
+                yield Explored(
+                    name, self.values[key >> SIGNAL_BITS], input, Reaction(self.values[outcome.after], signals)
+                )
+
+    def digest(self) -> int:
+        """A checksum of all that was learned. Signals to different cells may be sent in any order."""
+        words = array("q", [self._answers_digest, len(self.values), *self.witnesses.values()])
+        for moves in self.moves.values():
+            words.extend((len(moves), *moves))
+        for outcome in self.reactions.values():
+            words.extend((outcome.after, outcome.status, *sorted(outcome.sent, key=lambda w: w >> layout.CELL_SHIFT)))
+        return zlib.crc32(words)

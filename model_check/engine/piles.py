@@ -1,0 +1,111 @@
+"""Blocks of arrays that stay in memory while there is room, and go to a temporary file after that."""
+
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import psutil
+
+from model_check.engine.layout import Array
+
+Block = tuple[Array, ...]
+
+SAFE_SHARE = 0.7  # of the memory that is free when a search starts
+TABLE_SHARE, PILE_SHARE = 0.6, 0.2  # of what the budget leaves; the rest is for the memo and for scratch space
+CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def resident() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def _safe_limit() -> int:
+    free = psutil.virtual_memory().available
+    if CGROUP_LIMIT.exists() and (limit := CGROUP_LIMIT.read_text().strip()).isdigit():
+        free = min(free, int(limit) - resident())
+    return resident() + int(SAFE_SHARE * free)
+
+
+class Budget:
+    """How the memory of one process is shared out."""
+
+    def __init__(self, limit: int | None) -> None:
+        self.limit = _safe_limit() if limit is None else limit
+        spare = max(0, self.limit - resident())
+        self.table = int(TABLE_SHARE * spare)
+        self.piles = int(PILE_SHARE * spare)  # what they may still take
+        self.spilled = 0  # bytes written
+        self.lock = threading.Lock()
+
+
+class _Filed(NamedTuple):
+    offset: int
+    forms: list[tuple[tuple[int, ...], np.dtype[Any]]]
+
+
+class Pile:
+    """A queue of blocks, which threads may share. Its file has no name, so nothing is left if the process is killed."""
+
+    def __init__(self, budget: Budget, on_disk: bool = False) -> None:
+        self._budget, self._on_disk = budget, on_disk
+        self._blocks: deque[Block | _Filed] = deque()
+        self._file: IO[bytes] | None = None
+        self.count = 0  # of rows
+
+    def put(self, *block: Array) -> None:
+        size = sum(array.nbytes for array in block)
+        with self._budget.lock:
+            if size <= self._budget.piles and not self._on_disk:
+                self._budget.piles -= size
+                self._blocks.append(block)
+            else:
+                self._blocks.append(self._write(block))
+                self._budget.spilled += size
+            self.count += len(block[0])
+
+    def take(self) -> Block | None:
+        with self._budget.lock:
+            if not self._blocks:
+                return None
+            kept = self._blocks.popleft()
+            block = self._read(kept)
+            if block is kept:
+                self._budget.piles += sum(array.nbytes for array in block)
+            self.count -= len(block[0])
+            if not self._blocks:
+                self.close()
+            return block
+
+    def __getitem__(self, index: int) -> Block:
+        return self._read(self._blocks[index])
+
+    def __iter__(self) -> Iterator[Block]:
+        return map(self._read, self._blocks)
+
+    def close(self) -> None:
+        self._blocks.clear()
+        if self._file:
+            self._file.raw.close()  # type: ignore[attr-defined]  # without a flush, which a full disk would refuse
+            self._file = None
+
+    def _write(self, block: Block) -> _Filed:
+        self._file = self._file or tempfile.TemporaryFile(prefix="zabkit-")  # noqa: SIM115
+        offset = self._file.seek(0, 2)
+        for array in block:
+            self._file.write(array.tobytes())
+        self._file.flush()
+        return _Filed(offset, [(array.shape, array.dtype) for array in block])
+
+    def _read(self, kept: Block | _Filed) -> Block:
+        if not isinstance(kept, _Filed):
+            return kept
+        assert self._file
+        self._file.seek(kept.offset)
+        block = tuple(np.empty(shape, kind) for shape, kind in kept.forms)
+        for array in block:
+            self._file.readinto(array.data)  # type: ignore[attr-defined]
+        return block

@@ -1,0 +1,149 @@
+"""Properties, evaluated once for each combination of the views that they read.
+
+Properties that read the same views make one question. The kernel adds up a key for each question from a state's
+values, and reports the first state with a key that it does not know. So Python sees an example of everything that a
+property can tell apart, and the kernel need not know what is a violation.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from model_check.engine.layout import AT_REST, scramble, wrap
+from model_check.engine.model import Kind, Model, Predicate
+from model_check.engine.naming import unhashable
+from model_check.engine.result import CheckError
+
+MAX_GOALS = 62
+_RAISED = -1
+
+
+class Lens:
+    """One view of one cell."""
+
+    def __init__(self, cell: int, view: Callable[[Any], Hashable], values: Sequence[Hashable]) -> None:
+        self.cell, self._view, self._values = cell, view, values
+        self.views: list[Hashable] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._of_value: dict[int, int] = {}
+
+    def __call__(self, value: int) -> int:
+        if (number := self._of_value.get(value)) is None:
+            number = self._of_value[value] = self._look(value)
+        return number
+
+    def _look(self, value: int) -> int:
+        try:
+            view = self._view(self._values[value])
+        except Exception:
+            return _RAISED
+        try:
+            number = self._numbers.setdefault(view, len(self.views))
+        except TypeError as error:
+            raise unhashable(f"a property's view {view!r}", error) from None
+        if number == len(self.views):
+            self.views.append(view)
+        return number
+
+
+@dataclass
+class Claim:
+    """A property, or the model's `at_rest`."""
+
+    place: int  # in the model's order
+    id: str
+    kind: Kind | None
+    test: Callable[..., bool]
+    lenses: tuple[Lens, ...]
+    bit: int = 0  # in an answer
+    answers: dict[tuple[int, ...], bool | None] = field(default_factory=dict)
+
+    def __call__(self, row: Sequence[int]) -> bool | None:
+        """None if the model's code raises."""
+        views = tuple([lens(row[lens.cell]) for lens in self.lenses])
+        if views not in self.answers:
+            self.answers[views] = None if _RAISED in views else self._test(views)
+        return self.answers[views]
+
+    def _test(self, views: tuple[int, ...]) -> bool | None:
+        try:
+            return bool(self.test(*[lens.views[view] for lens, view in zip(self.lenses, views, strict=True)]))
+        except Exception:
+            return None
+
+
+@dataclass
+class Question:
+    number: int
+    claims: list[Claim]
+    lenses: dict[int, list[Lens]]  # by cell
+    words: dict[int, int] = field(default_factory=dict)  # by value
+
+
+class Questions:
+    def __init__(self, model: Model, values: Sequence[Hashable], liveness: bool) -> None:
+        self._cells = {cell.name: index for index, cell in enumerate(model.cells)}
+        self._values = values
+        self._lenses: dict[tuple[int, object], Lens] = {}
+        self.claims = [
+            Claim(place, stated.id, stated.kind, stated.predicate.test, self._lenses_of(stated.predicate))
+            for place, stated in enumerate(model.properties)
+            if liveness or stated.kind is not Kind.EVENTUALLY
+        ]
+        self.goals = [claim for claim in self.claims if claim.kind is Kind.EVENTUALLY]
+        if len(self.goals) > MAX_GOALS:
+            raise CheckError(f"a search can check at most {MAX_GOALS} liveness properties")
+        for index, goal in enumerate(self.goals, 1):
+            goal.bit = AT_REST << index
+        if rest := model.at_rest:
+            self.claims.append(Claim(len(model.properties), "at_rest", None, rest.test, self._lenses_of(rest), AT_REST))
+        self.all = self._grouped()
+        self.open = self.all
+        self.plan = self._plan()
+        self._words: dict[tuple[int, ...], int] = {}
+
+    def _lenses_of(self, predicate: Predicate) -> tuple[Lens, ...]:
+        if unknown := [name for name in predicate.views if name not in self._cells]:
+            raise CheckError(f"a property reads {unknown[0]!r}, which is not a cell of the model")
+        keys = [(self._cells[name], view) for name, view in predicate.views.items()]
+        return tuple(self._lenses.setdefault(key, Lens(*key, self._values)) for key in keys)
+
+    def _grouped(self) -> list[Question]:
+        """Views of one cell can always share a question: they have no more combinations than it has values."""
+        groups: dict[object, list[Claim]] = {}
+        for claim in self.claims:
+            key = claim.lenses[0].cell if len(claim.lenses) == 1 else frozenset(claim.lenses)
+            groups.setdefault(key, []).append(claim)
+        questions = [Question(number, claims, {}) for number, claims in enumerate(groups.values())]
+        for question in questions:
+            for lens in dict.fromkeys(lens for claim in question.claims for lens in claim.lenses):
+                question.lenses.setdefault(lens.cell, []).append(lens)
+        return questions
+
+    def _plan(self) -> list[int]:
+        return [word for asked in self.open for word in (asked.number, len(asked.lenses), *asked.lenses)]
+
+    def describe(self, cell: int, value: int) -> list[int]:
+        """The value's word of each question's key."""
+        words = [0] * len(self.all)
+        for question in self.open:
+            if lenses := question.lenses.get(cell):
+                views = (question.number, cell, *[lens(value) for lens in lenses])
+                if views not in self._words:
+                    self._words[views] = scramble(len(self._words) + 1)
+                words[question.number] = question.words[value] = self._words[views]
+        return words
+
+    def key(self, question: Question, row: Sequence[int]) -> int:
+        return wrap(question.number + 1 + sum([question.words[row[cell]] for cell in question.lenses]))
+
+    def close(self, reached: Claim) -> None:
+        """Stop asking about a situation that has been reached."""
+        for question in self.open:
+            question.claims = [claim for claim in question.claims if claim is not reached]
+        self.open = [question for question in self.open if question.claims]
+        self.plan = self._plan()
+
+    def can_tell(self, cell: int, before: int, after: int) -> bool:
+        """Whether any property could tell two values of a cell apart."""
+        return any(lens(before) != lens(after) for lens in self._lenses.values() if lens.cell == cell)

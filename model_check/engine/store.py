@@ -1,0 +1,125 @@
+"""The states that one process holds: those seen, those to expand, and how each was first reached.
+
+States get serial numbers as they are found. All that is kept of an expanded state is its fingerprint and one word
+of trail: its parent's serial number and the move from there.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from threading import Lock
+
+import numpy as np
+
+from model_check.engine.layout import Array
+from model_check.engine.piles import Block, Budget, Pile
+from model_check.engine.seen import Seen, Spread
+
+
+def packed(rows: Array) -> Array:
+    """A copy of the rows, in half the space if they fit."""
+    return rows.astype(np.uint16 if rows.max(initial=0) < 1 << 16 else np.int32)
+
+
+class Store:
+    def __init__(self, budget: Budget, spread: Spread = map) -> None:
+        self.budget = budget
+        self.seen = Seen(budget, spread)
+        self.current, self.upcoming = Pile(budget), Pile(budget)  # of rows and serial numbers
+        self.doubtful = Pile(budget)  # of rows, fingerprints and trail: not in the table, but perhaps on disk
+        self._trail = Pile(budget)
+        self._firsts: list[int] = []  # the serial number at which each block of the trail starts
+        self.next_serial = 0
+        self._filing = False  # whether restored fingerprints go to disk
+        self._lock = Lock()
+
+    @property
+    def count(self) -> int:
+        return self._trail.count
+
+    @property
+    def waiting(self) -> int:
+        return self.current.count + self.upcoming.count
+
+    def keep(self, rows: Array, prints: Array, trail: Array) -> None:
+        """Copy states that a kernel has just added to the table."""
+        rows = packed(rows)
+        with self._lock:
+            self.seen.load += len(rows)
+        self._keep(rows, prints, trail.copy())
+
+    def offer(self, rows: Array, prints: Array, trail: Array) -> None:
+        """Take those of these states that are new."""
+        self.make_room(len(prints))
+        added = self.seen.add(prints)
+        self._keep(rows.compress(added, 0), prints[added], trail[added])
+
+    def _keep(self, rows: Array, prints: Array, trail: Array) -> None:
+        if self.seen.filed.count and len(rows):
+            self.doubtful.put(rows, prints.copy(), trail)
+        else:
+            self._number(rows, trail)
+
+    def _number(self, rows: Array, trail: Array) -> None:
+        if len(rows):
+            with self._lock:
+                first, self.next_serial = self.next_serial, self.next_serial + len(rows)
+                self._trail.put(trail)
+                self._firsts.append(first)
+            self.upcoming.put(rows, np.arange(first, first + len(rows)))
+
+    def settle(self, stale: Array | None = None) -> None:
+        """Decide about the doubtful states. No kernel may be running."""
+        if self.doubtful.count:
+            stale = self.seen.stale() if stale is None else stale
+            while block := self.doubtful.take():
+                rows, prints, trail = block
+                new = ~stale[self.seen.places(prints)]
+                self._number(rows.compress(new, 0), trail[new])
+
+    def make_room(self, more: int) -> None:
+        """No kernel may be running."""
+        while not self.seen.has_room(more) and not self.seen.grow(more):
+            stale = self.seen.stale()
+            self.settle(stale)
+            self.seen.spill(stale)
+
+    def descend(self) -> None:
+        self.current, self.upcoming = self.upcoming, self.current
+
+    def trail(self, serial: int) -> int | None:
+        """None if another process holds that state."""
+        index = bisect_right(self._firsts, serial) - 1
+        if index < 0:
+            return None
+        (trail,) = self._trail[index]
+        at = serial - self._firsts[index]
+        return int(trail[at]) if at < len(trail) else None
+
+    def dump(self) -> Iterator[tuple[str, Block]]:
+        """Everything in a settled store, for `restore`."""
+        yield from (("prints", block) for block in self.seen.filed)
+        yield from (("prints", (prints,)) for prints in self.seen.unfiled(self.seen.stale()))
+        for first, (trail,) in zip(self._firsts, self._trail, strict=True):
+            yield "trail", (trail, np.array([first]))
+        yield from (("current", block) for block in self.current)
+        yield from (("upcoming", block) for block in self.upcoming)
+
+    def expect(self, count: int) -> None:
+        """Prepare to restore this many fingerprints."""
+        self._filing = not self.seen.expect(count)
+
+    def restore(self, part: str, block: Block) -> None:
+        if part == "prints" and self._filing:
+            self.seen.filed.put(*block)
+        elif part == "prints":
+            self.seen.add(*block)
+        elif part == "trail":
+            first = int(block[1][0])
+            self._trail.put(block[0])
+            self._firsts.append(first)
+        else:
+            (self.current if part == "current" else self.upcoming).put(*block)
+
+    def close(self) -> None:
+        for pile in (self.current, self.upcoming, self.doubtful, self._trail, self.seen.filed):
+            pile.close()

@@ -1,0 +1,100 @@
+"""From the kernel's numbers back to steps, and the plain judgement of a state.
+
+Every counterexample is run again here, on the unreduced model and with no tables, before anyone sees it.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from model_check.engine.layout import SIGNAL, SIGNAL_BITS
+from model_check.engine.model import Cell, Firing, Kind, Model, Reaction, Refusal, Signal, State, Step, Urge, step
+from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Raised
+
+
+class Fault(NamedTuple):
+    violated: str
+    raised: Raised | None = None
+
+
+def not_reproducible() -> CheckError:
+    return CheckError("the model is not deterministic: a path that the search took cannot be taken again")
+
+
+def path_to(serial: int, trail: Callable[[int], int]) -> list[int]:
+    """The moves, as signal numbers, from the initial state."""
+    moves = []
+    while serial:
+        word = trail(serial)
+        serial = word >> SIGNAL_BITS
+        moves.append(word & SIGNAL)
+    return moves[::-1]
+
+
+def take(model: Model, state: State, signal: Signal) -> Step | None:
+    """The step that this move begins, if the cell offers the move and the step happens."""
+    offered = model.cell(signal.cell).moves(state[signal.cell])
+    moves = [move for move in offered if type(move.input) is type(signal.input) and move.input == signal.input]
+    if not moves:
+        return None
+    taken = step(model, state, signal.cell, min(moves, key=lambda move: move.urge.value))
+    return taken if isinstance(taken, Step) else None
+
+
+def follow(model: Model, signals: Iterable[Signal]) -> tuple[Step, ...]:
+    steps, state = [], model.initial()
+    for signal in signals:
+        if (taken := take(model, state, signal)) is None:
+            raise not_reproducible()
+        steps.append(taken)
+        state = taken.state
+    return tuple(steps)
+
+
+class _Watched(Cell[Any]):
+    """A cell that notes what it does, so that a step which raises can be told as far as it went."""
+
+    def __init__(self, cell: Cell[Any], firings: list[Firing]) -> None:
+        self.name, self._cell, self._firings = cell.name, cell, firings
+
+    def react(self, value: Hashable, input: Any) -> Reaction | Refusal:
+        self._firings.append(Firing(self.name, input, value, value))
+        reaction = self._cell.react(value, input)
+        if isinstance(reaction, Reaction):
+            self._firings[-1] = Firing(self.name, input, value, reaction.value)
+        return reaction
+
+
+def fault_in(model: Model, state: State, asked: Iterable[str]) -> Fault | None:
+    """The first thing wrong in a state: one of the properties `asked`, a step that raises, or a deadlock."""
+    where = ""
+    try:
+        for stated in model.properties:
+            where = stated.id
+            if stated.id in asked and not stated.predicate(state) and stated.kind is Kind.ALWAYS:
+                return Fault(stated.id)
+        where = DEADLOCK
+        may_rest = model.at_rest is None or model.at_rest(state)
+    except Exception as error:
+        return Fault(STEP_RAISED, Raised(where, error))
+    return _fault_in_steps(model, state, may_rest)
+
+
+def _fault_in_steps(model: Model, state: State, may_rest: bool) -> Fault | None:
+    firings: list[Firing] = []
+    watched = replace(model, cells=[_Watched(cell, firings) for cell in model.cells])
+    for cell in model.cells:
+        try:
+            moves = list(cell.moves(state[cell.name]))
+        except Exception as error:
+            return Fault(STEP_RAISED, Raised(cell.name, error))
+        for move in moves:
+            firings.clear()
+            try:
+                taken = step(watched, state, cell.name, move)
+            except Exception as error:
+                *done, last = firings
+                return Fault(STEP_RAISED, Raised(last.cell, error, move, tuple(done), last.input))
+            moved = taken.state != state if isinstance(taken, Step) else taken is Refusal.BOUND
+            may_rest |= moved and move.urge is Urge.FAIR
+    return None if may_rest else Fault(DEADLOCK)

@@ -1,0 +1,114 @@
+"""Small models that exercise the engine and know nothing of ZAB."""
+
+import random
+from itertools import permutations
+
+from model_check.engine.model import (
+    Cell,
+    Kind,
+    Model,
+    Move,
+    Predicate,
+    Property,
+    Reaction,
+    Refusal,
+    Signal,
+    Symmetry,
+    Urge,
+)
+
+
+def whole(value):
+    return value
+
+
+def reads(*cells):
+    return lambda test: Predicate(dict.fromkeys(cells, whole), test)
+
+
+def stated(kind, id, cells, test):
+    return Property(id, kind, id, reads(*cells)(test))
+
+
+class Machine(Cell):
+    """A cell made of two functions."""
+
+    def __init__(self, name, initial, moves=lambda value: (), react=None):
+        self.name, self.initial, self.moves, self.react = name, initial, moves, react
+
+
+def counter(name, limit, refusal=Refusal.BOUND):
+    return Machine(name, 0, lambda n: [Move("up")], lambda n, _: Reaction(n + 1) if n < limit else refusal)
+
+
+def counters(count, limit, properties=(), **more):
+    """(limit + 1) ** count states."""
+    return Model("counters", [counter(f"c{i}", limit) for i in range(count)], list(properties), **more)
+
+
+def graph(edges, properties=(), **more):
+    """One cell that walks edges (from, to, name, urge) from node 0. `to` may be a Refusal."""
+    targets = {(source, name): target for source, target, name, _ in edges}
+
+    def react(node, name):
+        target = targets[node, name]
+        return target if isinstance(target, Refusal) else Reaction(target)
+
+    walker = Machine("at", 0, lambda node: [Move(name, urge) for at, _, name, urge in edges if at == node], react)
+    return Model("graph", [walker], list(properties), **more)
+
+
+def scrambled(seed, cells=4, size=4):
+    """Cells with random moves, reactions and cascades. An input carries the hops that it has left."""
+    names = [f"c{i}" for i in range(cells)]
+
+    def cell(name):
+        def moves(value):
+            dice = random.Random(f"{seed} {name} {value}")
+            return [Move((kind, 2), dice.choice(list(Urge))) for kind in range(3) if dice.random() < 0.6]
+
+        def react(value, input):
+            dice = random.Random(f"{seed} {name} {value} {input}")
+            if dice.random() < 0.1:
+                return dice.choice(list(Refusal))
+            count = dice.choice([0, 0, 1, 2]) if input[1] else 0
+            signals = tuple(Signal(dice.choice(names), (dice.randrange(3), input[1] - 1)) for _ in range(count))
+            return Reaction(dice.randrange(size), signals)
+
+        known = {}
+        return Machine(name, 0, moves, lambda *key: known.get(key) or known.setdefault(key, react(*key)))
+
+    return Model("scrambled", [cell(name) for name in names], [])
+
+
+def mutex(count, careless=False):
+    """Clients, all alike, that queue for a lock. A careless lock also admits the third in line."""
+    names = [f"p{i}" for i in range(count)]
+
+    def client(name):
+        def react(phase, input):
+            if input == "granted":
+                return Reaction("in")
+            return Reaction({"idle": "waiting", "in": "idle"}[phase], (Signal("lock", (phase, name)),))
+
+        return Machine(name, "idle", lambda phase: [] if phase == "waiting" else [Move("go")], react)
+
+    def lock(line, input):
+        phase, name = input
+        after = (*line, name) if phase == "idle" else tuple(other for other in line if other != name)
+        admitted = [*after[:1]] if after[:1] != line[:1] else [name] if careless and len(after) == 3 else []
+        return Reaction(after, tuple(Signal(other, "granted") for other in admitted))
+
+    def renaming(order):
+        to = dict(zip(names, order, strict=True))
+        return Symmetry(to, lambda value: tuple(map(to.get, value)) if isinstance(value, tuple) else value)
+
+    return Model(
+        "mutex",
+        [*map(client, names), Machine("lock", (), react=lock)],
+        [
+            stated(Kind.ALWAYS, "exclusive", names, lambda *phases: phases.count("in") <= 1),
+            stated(Kind.SOMETIMES, "crowded", ["lock"], lambda line: len(line) == count),
+        ],
+        symmetries=[renaming(order) for order in permutations(names)][1:],
+    )
