@@ -1,0 +1,98 @@
+"""Put actors, a network, faults and properties together as a model of cells."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from model_check.api.actor import Actor, BadModel
+from model_check.api.budget import Budget
+from model_check.api.host import Host, Wiring
+from model_check.api.network import FAULTS, Link, Network, Switch
+from model_check.api.properties import Claim
+from model_check.engine.model import Cell, Model
+from model_check.models.entry import BadBounds, Bound, Entry
+
+
+@dataclass(frozen=True)
+class Faults:
+    """What may go wrong, and how often in one run."""
+
+    limit: Bound = 0  # a count, or "any"
+    crash: Collection[str] = ()  # the actors that may crash
+    lose: bool = False  # any message may be lost
+    partition: bool = False  # the actors may be split in two
+    recover: bool = True  # crashed actors restart, and partitions heal
+
+
+@dataclass(frozen=True)
+class System:
+    actors: Sequence[Actor[Any]]
+    properties: Sequence[Claim]
+    network: Network = Network.FIFO
+    faults: Faults = Faults()
+    in_flight: int = 8  # the most messages on one link: a bound of the search
+
+    def cells(self, name: str, bounds: Mapping[str, Bound]) -> Model:
+        names = tuple(actor.name for actor in self.actors)
+        self._check(names)
+        watchers = [actor.name for actor in self.actors if type(actor).suspect is not Actor.suspect]
+        instant = self.network is Network.INSTANT
+        wiring = Wiring(names, watchers, instant, self.faults.crash, self.faults.recover)
+        hosts = [Host(actor, wiring) for actor in self.actors]
+        cells: list[Cell[Any]] = [*hosts, Budget(FAULTS, self.faults.limit)]
+        if not instant:
+            bounds = {**bounds, "in_flight": self.in_flight}
+            cells += [
+                Link(a, b, self.network, self.in_flight, self.faults.lose, watched=b in watchers and a != b)
+                for a in names
+                for b in names
+            ]
+        if self.faults.partition:
+            cells.append(Switch(names, self.faults.recover))
+        return Model(name, cells, [claim.over(hosts) for claim in self.properties], bounds)
+
+    def following(self, rules: type[Actor[Any]]) -> "System":
+        """The system in which the actors that `rules` subclasses are of that class."""
+        if rules is Actor:
+            return self
+        if not any(issubclass(rules, type(actor)) for actor in self.actors):
+            raise BadModel(f"{rules.__name__} subclasses none of this model's actors")
+        actors = [
+            rules(*msgspec.structs.astuple(actor)) if issubclass(rules, type(actor)) else actor for actor in self.actors
+        ]
+        return replace(self, actors=actors)
+
+    def _check(self, names: Sequence[str]) -> None:
+        if len({*names, FAULTS, Switch.name}) != len(names) + 2:
+            raise BadModel(f"each actor needs a name of its own, other than {FAULTS!r} and {Switch.name!r}")
+        if strangers := set(self.faults.crash) - set(names):
+            raise BadModel(f"Faults.crash names {min(strangers)!r}, but the actors are {', '.join(names)}")
+        if not all(isinstance(claim, Claim) for claim in self.properties):
+            raise BadModel('mark each property with @always("id"), @sometimes("id") or @eventually("id")')
+        if self.network is Network.INSTANT and (self.faults.lose or self.faults.partition):
+            raise BadBounds("an instant network loses no message and cannot be partitioned")
+
+
+@dataclass(frozen=True)
+class ActorEntry(Entry):
+    """A model written with this package. `zab check` checks its liveness without being asked."""
+
+
+def model(name: str) -> Callable[[Callable[..., System]], Entry]:
+    """Offer a function that returns a System to `zab check`. Its parameters are the bounds, and need defaults."""
+
+    def offer(make: Callable[..., System]) -> Entry:
+        def build(rules: type[Actor[Any]], spec_dir: Path | None, **bounds: Bound) -> Model:
+            return make(**bounds).following(rules).cells(name, bounds)
+
+        defaults = {bound.name: bound.default for bound in inspect.signature(make).parameters.values()}
+        for bound, default in defaults.items():
+            if not isinstance(default, Bound):
+                raise BadModel(f"the bound {bound} of {name} needs a default that is a number, a bool or a string")
+        return ActorEntry(name, " ".join((make.__doc__ or "").split()), build, Actor, defaults)
+
+    return offer

@@ -1,0 +1,113 @@
+"""What can be checked: the models and variants that ship, and those in a user's file.
+
+A module offers them in lists named `MODELS` and `VARIANTS`. A look-up by name first imports only the modules whose
+text mentions that name, so that checking one model does not pay for loading the others.
+"""
+
+import difflib
+import importlib
+import re
+import sys
+import traceback
+import types
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from model_check.models.entry import Entry, Variant
+
+_ROOT = Path(__file__).parent
+
+
+class BadRequest(ValueError):
+    """What was asked for does not exist, or cannot be loaded. The message is one line for the user."""
+
+
+def unknown(what: str, name: str, known: Collection[str], where: str = "there is") -> BadRequest:
+    """An error that suggests the name that was probably meant."""
+    folded = {other.lower(): other for other in known}
+    near = [other for other in folded if name and other.endswith(name.lower())]
+    if near := near or difflib.get_close_matches(name.lower(), folded, n=1):
+        return BadRequest(f"{where} no {what} {name!r}; did you mean {folded[near[0]]!r}?")
+    choices = f"choose from {', '.join(known)}" if 0 < len(known) <= 16 else "see `zab list`"
+    return BadRequest(f"{where} no {what} {name!r}; {choices}")
+
+
+def _offered(list_name: str, mentioning: str | None) -> Iterator[Any]:
+    defines = re.compile(rf"^{list_name}\b", re.MULTILINE)
+    for path in sorted([*_ROOT.glob("models/**/*.py"), *_ROOT.glob("variants/**/*.py")]):
+        text = path.read_text(encoding="utf-8")
+        if defines.search(text) and (mentioning is None or f'"{mentioning}"' in text):
+            parts = path.relative_to(_ROOT.parent).with_suffix("").parts
+            yield from getattr(importlib.import_module(".".join(parts).removesuffix(".__init__")), list_name)
+
+
+def _named(list_name: str, name: str) -> Iterator[Any]:
+    """Everything of that name: first from the likely modules, and from all only if the caller asks for more."""
+    for mentioning in (name, None):
+        yield from (item for item in _offered(list_name, mentioning) if item.name == name)
+
+
+def models() -> list[Entry]:
+    return list(_offered("MODELS", None))
+
+
+def variants() -> list[Variant]:
+    return list(_offered("VARIANTS", None))
+
+
+def model(name: str) -> Entry:
+    found: Entry | None = next(_named("MODELS", name), None)
+    if found is None:
+        raise unknown("model", name, [entry.name for entry in models()])
+    return found
+
+
+def variant(name: str, of: Entry | None = None) -> Variant:
+    """The variant of a model, or one written for another model with the same rules. Without `of`, of any model."""
+    other: Variant
+    for other in _named("VARIANTS", name):
+        if of is None or other.model == of.name:
+            return other
+    if of is None:
+        raise unknown("variant", name, [other.name for other in variants()])
+    for other in _named("VARIANTS", name):
+        if _replaces_a_rule_of(other, of):
+            return other
+        raise BadRequest(f"{name} is a variant of {other.model}, not of {of.name}")
+    raise unknown("variant", name, [other.name for other in variants() if other.model == of.name], f"{of.name} has")
+
+
+def _replaces_a_rule_of(variant: Variant, entry: Entry) -> bool:
+    return entry.rules.__module__.startswith("refimpl.") and issubclass(variant.rules, entry.rules)
+
+
+def load(path: Path) -> tuple[list[Entry], list[Variant]]:
+    """Run a user's file, and return the models and variants that it lists."""
+    module = types.ModuleType(f"own_model_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    sys.path.append(str(path.resolve().parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise BadRequest(blame(error, path)) from error
+    entries, own = _listed(module, "MODELS", Entry), _listed(module, "VARIANTS", Variant)
+    if not entries and not own:
+        raise BadRequest(f"{path} offers nothing to check: end it with MODELS = [...] or VARIANTS = [...]")
+    return entries, own
+
+
+def _listed(module: types.ModuleType, list_name: str, kind: type) -> list[Any]:
+    items = getattr(module, list_name, [])
+    if not isinstance(items, list | tuple) or not all(isinstance(item, kind) for item in items):
+        wanted = 'functions marked @model("name")' if kind is Entry else "Variant objects"
+        raise BadRequest(f"{module.__file__}: {list_name} must be a list of {wanted}")
+    return list(items)
+
+
+def blame(error: BaseException, path: Path) -> str:
+    """One line that names the error and the last line of the user's file that it passed through."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    place = f"{path}:{lines[-1]}" if lines else path
+    return f"{place}: {type(error).__name__}: {' '.join(str(error).split())}"

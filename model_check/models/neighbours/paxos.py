@@ -1,0 +1,225 @@
+"""Paxos, for `txns` slots under one round of promises.
+
+A duel needs ballots without end, and a search needs finitely many states. Only the order of ballots matters, so in
+a model with `endless` ballots a step may lower every round by one, once nobody remembers round 1. That is sound only
+with no message in flight, so the network is then instant: each run of it is also a run of a slower network.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from model_check.api import (
+    Actor,
+    Bound,
+    Faults,
+    Network,
+    NotNow,
+    OutOfBounds,
+    Send,
+    System,
+    Value,
+    Variant,
+    action,
+    always,
+    eventually,
+    model,
+    optional,
+    sometimes,
+)
+
+RENUMBER = "RENUMBER"
+
+
+class Ballot(NamedTuple):
+    round: int
+    by: str
+
+    def __str__(self) -> str:
+        return f"{self.round}.{self.by}"
+
+    def lowered(self) -> "Ballot":
+        if self.round <= 1:
+            raise NotNow
+        return self._replace(round=self.round - 1)
+
+
+class Prepare(Value):
+    ballot: Ballot
+
+
+class Accept(Value, order=True):
+    ballot: Ballot
+    slot: int
+    value: str  # "a2" is the second value of proposer a
+
+
+class Promise(Value):
+    ballot: Ballot
+    accepted: frozenset[Accept]
+
+
+class Reject(Value):
+    promised: Ballot
+
+
+class Promises(Value):
+    promised: Ballot = Ballot(0, "")
+    accepted: frozenset[Accept] = frozenset()
+
+
+class Acceptor(Actor[Promises]):
+    def start(self) -> Promises:
+        return Promises()
+
+    def receive(self, state: Promises, send: Send, sender: str, message: Prepare | Accept | str) -> Promises | None:
+        if isinstance(message, str):
+            lowered = (vote.but(ballot=vote.ballot.lowered()) for vote in state.accepted)
+            return Promises(state.promised.lowered(), frozenset(lowered))
+        if message.ballot < state.promised:
+            send(sender, Reject(state.promised))
+            return None
+        if isinstance(message, Accept):
+            return Promises(message.ballot, state.accepted | {message})
+        if message.ballot > state.promised:
+            send(sender, Promise(message.ballot, state.accepted))
+        return state.but(promised=message.ballot)
+
+
+class Attempt(Value):
+    ballot: Ballot
+    phase: str = "idle"  # then "preparing" and "proposed"; a rejection makes it idle again
+    promisers: frozenset[str] = frozenset()
+    reported: frozenset[Accept] = frozenset()
+
+
+class Proposer(Actor[Attempt]):
+    acceptors: tuple[str, ...]
+    slots: int
+    rounds: int
+
+    def start(self) -> Attempt:
+        return Attempt(Ballot(0, self.name))
+
+    @action
+    def prepares(self, state: Attempt, send: Send) -> Attempt | None:
+        if state.phase != "idle":
+            return None
+        if state.ballot.round == self.rounds:
+            raise OutOfBounds
+        ballot = Ballot(state.ballot.round + 1, self.name)
+        send(self.acceptors, Prepare(ballot))
+        return Attempt(ballot, "preparing")
+
+    @action
+    def proposes(self, state: Attempt, send: Send) -> Attempt | None:
+        if 2 * len(state.promisers) <= len(self.acceptors):
+            return None
+        own = (f"{self.name}{n}" for n in range(1, self.slots + 1))
+        for slot in range(1, self.slots + 1):
+            send(self.acceptors, Accept(state.ballot, slot, self.inherited(state, slot) or next(own)))
+        return Attempt(state.ballot, "proposed")
+
+    def inherited(self, state: Attempt, slot: int) -> str | None:
+        votes = [vote for vote in state.reported if vote.slot == slot]
+        return max(votes).value if votes else None
+
+    def receive(self, state: Attempt, send: Send, sender: str, message: Promise | Reject | str) -> Attempt | None:
+        if isinstance(message, str):
+            if state.reported:
+                raise NotNow
+            return state.but(ballot=state.ballot.lowered())
+        if isinstance(message, Reject):
+            return Attempt(state.ballot) if message.promised > state.ballot else None
+        if state.phase != "preparing" or message.ballot != state.ballot:
+            return None
+        return state.but(promisers=state.promisers | {sender}, reported=state.reported | message.accepted)
+
+
+class Bookkeeper(Actor[None]):
+    everyone: tuple[str, ...]
+
+    def start(self) -> None:
+        return None
+
+    @optional
+    def lowers_every_round(self, state: None, send: Send) -> None:
+        send(self.everyone, RENUMBER)
+
+
+Votes = Mapping[str, frozenset[Accept]]
+
+
+def chosen(accepted: Votes) -> set[tuple[int, str]]:
+    counts = Counter(vote for votes in accepted.values() for vote in votes)
+    return {(vote.slot, vote.value) for vote, count in counts.items() if 2 * count > len(accepted)}
+
+
+@always("two-values-chosen")
+def agreement(accepted: Votes) -> bool:
+    """At most one value is chosen for a slot."""
+    return len(dict(chosen(accepted))) == len(chosen(accepted))
+
+
+@always("out-of-primary-order")
+def primary_order(accepted: Votes) -> bool:
+    """If slot 2 holds a proposer's second value, slot 1 holds its first. ZAB promises this; Paxos does not."""
+    log = dict(chosen(accepted))
+    return not (1 in log and log.get(2, "").endswith("2")) or log[1] == log[2][:-1] + "1"
+
+
+@eventually("nothing-chosen")
+def progress(accepted: Votes) -> bool:
+    """A value is chosen."""
+    return bool(chosen(accepted))
+
+
+@sometimes("value-adopted")
+def adopted(accepted: Votes) -> bool:
+    """A value is chosen, and one proposer has taken up another's value."""
+    votes = frozenset[Accept]().union(*accepted.values())
+    return bool(chosen(accepted)) and any(not vote.value.startswith(vote.ballot.by) for vote in votes)
+
+
+@sometimes("value-overruled")
+def overruled(accepted: Votes) -> bool:
+    """An acceptor has accepted one value, and another is chosen."""
+    log = dict(chosen(accepted))
+    return any(log.get(vote.slot, vote.value) != vote.value for votes in accepted.values() for vote in votes)
+
+
+@model("paxos")
+def paxos(
+    servers: int = 3, proposers: int = 2, rounds: int = 1, txns: int = 1, faults: Bound = 1, endless: bool = False
+) -> System:
+    """Paxos: safe though messages are lost, late and repeated, and two proposers can duel for ever."""
+    acceptors = tuple(f"s{n}" for n in range(1, servers + 1))
+    names = tuple(chr(ord("a") + n) for n in range(proposers))
+    actors: list[Actor[Any]] = [Proposer(name, acceptors, txns, rounds) for name in names]
+    actors += map(Acceptor, acceptors)
+    safety = [agreement, primary_order] if txns > 1 else [agreement]
+    if endless:
+        return System([*actors, Bookkeeper("bookkeeper", names + acceptors)], [*safety, progress], Network.INSTANT)
+    return System(actors, [*safety, adopted, overruled], Network.REPEATING, Faults(faults, crash=acceptors))
+
+
+class OwnValue(Proposer):
+    def inherited(self, state: Attempt, slot: int) -> None:
+        return None
+
+
+class Forgetful(Acceptor):
+    def crash(self, state: Promises) -> Promises:
+        return Promises(accepted=state.accepted)
+
+
+_DUEL: dict[str, Bound] = {"endless": True, "rounds": 2, "faults": 0}
+_SLOTS: dict[str, Bound] = {"txns": 2, "faults": 0}
+MODELS = [paxos]
+VARIANTS = [
+    Variant("paxos", "folklore-P4", "A proposer sends its own value.", OwnValue, "two-values-chosen", {"faults": 0}),
+    Variant("paxos", "folklore-P5", "Two proposers retry without end.", Actor, "nothing-chosen", _DUEL),
+    Variant("paxos", "one-proposer", "A single proposer may retry without end.", Actor, None, _DUEL | {"proposers": 1}),
+    Variant("paxos", "folklore-P7", "Two slots, judged by ZAB's primary order.", Actor, "out-of-primary-order", _SLOTS),
+    Variant("paxos", "promise-not-durable", "A crash loses an acceptor's promise.", Forgetful, "two-values-chosen"),
+]

@@ -1,0 +1,177 @@
+"""A trace saved as text, and run again as a regression test.
+
+A scenario is TOML and holds no code. A step is written as `cell: input`, and is run by finding the move of that cell
+whose input has those words. The verdict is about that one run and no other.
+"""
+
+import json
+import time
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from model_check.catalogue import BadRequest
+from model_check.engine.model import Kind, Model, Move, Property, Refusal, State, Step, Urge, step
+from model_check.engine.result import DEADLOCK, STEP_RAISED, Raised, Result, Trace, Verdict
+from model_check.models.entry import Bound
+from model_check.story import told
+from model_check.subject import Subject
+from model_check.words import words
+
+FORMAT = 1
+LARGEST = 16 << 20
+
+
+class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    zabkit_scenario: int
+    model: str
+    shows: str  # the property that the run breaks, or the situation that it reaches
+    steps: list[str]
+    loop: list[str] | None = None  # these follow, again and again
+    variant: str | None = None
+    bounds: dict[str, Bound] = {}
+
+
+def _moves(model: Model, state: State) -> dict[str, tuple[str, Move]]:
+    """Every move, under its name in a scenario."""
+    named: dict[str, tuple[str, Move]] = {}
+    for cell in model.cells:
+        for move in cell.moves(state[cell.name]):
+            name = f"{cell.name}: {words(move.input)}"
+            while name in named:  # two inputs with the same words
+                name += "'"
+            named[name] = (cell.name, move)
+    return named
+
+
+def dumps(subject: Subject, trace: Trace, shows: str) -> str:
+    def quoted(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    def array(key: str, entries: Sequence[tuple[str, str]]) -> list[str]:
+        return ["", f"{key} = [", *(f"    # {words(text)}\n    {quoted(name)}," for name, text in entries), "]"]
+
+    entries = list(_entries(subject.model, trace))
+    lines = ["# Run this again with: zab check --scenario FILE", f"zabkit_scenario = {FORMAT}"]
+    lines += [f"model = {quoted(subject.entry.name)}"]
+    lines += [f"variant = {quoted(subject.variant.name)}"] if subject.variant else []
+    lines += [f"shows = {quoted(shows)}", *array("steps", entries[: trace.loop])]
+    lines += array("loop", entries[trace.loop :]) if trace.loop is not None else []
+    lines += ["", "[bounds]", *(f"{name} = {quoted(value)}" for name, value in subject.bounds.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _entries(model: Model, trace: Trace) -> Iterator[tuple[str, str]]:
+    """Each step's name and story."""
+
+    def name(state: State, cell: str, move: Move) -> str:
+        return next(name for name, found in _moves(model, state).items() if found == (cell, move))
+
+    state = model.initial()
+    for taken in trace.steps:
+        yield name(state, taken.firings[0].cell, taken.move), told(model, taken.firings)[1]
+        state = taken.state
+    if (raised := trace.raised) and raised.move:
+        yield name(state, raised.firings[0].cell if raised.firings else raised.where, raised.move), "this step raises"
+
+
+def load(path: Path) -> Scenario:
+    try:
+        if path.stat().st_size > LARGEST:
+            raise ValueError(f"it is larger than {LARGEST >> 20} MB")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if table.get("zabkit_scenario", FORMAT) != FORMAT:
+            raise ValueError(f"it has format {table['zabkit_scenario']}, and this release reads format {FORMAT}")
+        return msgspec.convert(table, Scenario)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        raise BadRequest(f"cannot read the scenario {path}: {error}") from error
+
+
+def follow(model: Model, scenario: Scenario) -> Result:
+    """Take the scenario's steps. One that the model no longer takes makes the verdict incomplete."""
+    began = time.perf_counter()
+    names = scenario.steps + (scenario.loop or [])
+    steps, raised = _take(model, names)
+    states = [model.initial(), *(taken.state for taken in steps)]
+    stuck = len(steps) < len(names) and not raised
+    violated, trace = _judge(model, scenario, states, Trace(tuple(steps), raised=raised), stuck)
+    reached = {p.id: any(map(p.predicate, states)) for p in model.properties if p.kind is Kind.SOMETIMES}
+    if stuck:
+        note = f"Step {len(steps) + 1} of the scenario is no longer possible: {names[len(steps)]}"
+    elif not reached.get(scenario.shows, True):
+        note, stuck = f"The scenario no longer reaches {scenario.shows}.", True
+    else:
+        note = f"Only the {len(names)} steps of the scenario were run."
+    checked = tuple(p.id for p in model.properties if p.kind is Kind.ALWAYS or p.id == scenario.shows)
+    return Result(
+        Verdict.VIOLATED if violated else Verdict.INCOMPLETE if stuck else Verdict.HOLDS,
+        distinct_states=len({tuple(state.values()) for state in states}),
+        transitions=len(steps),
+        depth=len(steps),
+        seconds=time.perf_counter() - began,
+        violated=violated,
+        trace=trace,
+        checked=tuple(id for id in checked if id not in reached),
+        not_checked=tuple(p.id for p in model.properties if p.kind is Kind.EVENTUALLY and p.id not in checked),
+        reached={id: True for id in reached if reached[id]},
+        notes=(note,),
+    )
+
+
+def _take(model: Model, names: Sequence[str]) -> tuple[list[Step], Raised | None]:
+    steps: list[Step] = []
+    state = model.initial()
+    for name in names:
+        if name not in (moves := _moves(model, state)):
+            break
+        cell, move = moves[name]
+        try:
+            taken = step(model, state, cell, move)
+        except Exception as error:
+            return steps, Raised(cell, error, move, input=move.input)
+        if isinstance(taken, Refusal):
+            break
+        steps.append(taken)
+        state = taken.state
+    return steps, None
+
+
+def _judge(model: Model, scenario: Scenario, states: list[State], run: Trace, stuck: bool) -> tuple[str | None, Trace]:
+    """The property that the scenario was saved for if it fails, otherwise any other that does."""
+    if run.raised:
+        return STEP_RAISED, run
+    for claim in sorted(model.properties, key=lambda claim: claim.id != scenario.shows):
+        if claim.kind is Kind.ALWAYS:
+            with suppress(StopIteration):
+                depth = next(depth for depth, state in enumerate(states) if not claim.predicate(state))
+                return claim.id, Trace(run.steps[:depth])
+        elif claim.kind is Kind.EVENTUALLY and claim.id == scenario.shows and scenario.loop is not None and not stuck:
+            loop = len(scenario.steps)
+            if _starves(model, claim, states[loop:], run.steps[loop:]):
+                return claim.id, Trace(run.steps, loop=loop)
+    if model.at_rest and not model.at_rest(states[-1]) and not _owed(model, states[-1]):
+        return DEADLOCK, run
+    return None, run
+
+
+def _starves(model: Model, claim: Property, states: Sequence[State], loop: Sequence[Step]) -> bool:
+    """Whether the steps are a fair cycle without faults on which the claim is never true."""
+    if states[0] != states[-1] or any(map(claim.predicate, states)):
+        return False
+    neglected = set.intersection(*(_owed(model, state) for state in states))
+    neglected -= {(taken.firings[0].cell, taken.move) for taken in loop}
+    return not neglected and all(taken.move.urge is not Urge.FAULT for taken in loop)
+
+
+def _owed(model: Model, state: State) -> set[tuple[str, Move]]:
+    """The fair moves that would change the state, or meet a bound."""
+    fair = [(cell, move) for cell, move in _moves(model, state).values() if move.urge is Urge.FAIR]
+    outcomes = {(cell, move): step(model, state, cell, move) for cell, move in fair}
+    return {
+        key
+        for key, taken in outcomes.items()
+        if taken is Refusal.BOUND or (isinstance(taken, Step) and taken.state != state)
+    }

@@ -1,0 +1,116 @@
+"""From what a user names (a model or a file, a variant, some bounds and properties) to the model to search."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from model_check import catalogue
+from model_check.api.system import ActorEntry
+from model_check.api.vetting import vetted
+from model_check.catalogue import BadRequest, unknown
+from model_check.engine.model import Kind, Model
+from model_check.engine.result import DEADLOCK
+from model_check.models.entry import BadBounds, Bound, Entry, Variant
+
+DEFAULT_MODEL = "broadcast"
+MOST_SERVERS = 15
+
+
+@dataclass(frozen=True)
+class Subject:
+    entry: Entry
+    variant: Variant | None
+    bounds: Mapping[str, Bound]
+    model: Model
+    left_out: tuple[str, ...] = ()  # the properties that `only` removed
+
+    def only(self, ids: Collection[str]) -> "Subject":
+        """Keep these properties, and every sometimes-property, which costs little and shows a vacuous pass."""
+        known = [claim.id for claim in self.model.properties] + [DEADLOCK] * (self.model.at_rest is not None)
+        for id in ids:
+            if id not in known:
+                raise unknown("property", id, known, f"{self.entry.name} has")
+        kept = [claim for claim in self.model.properties if claim.id in ids or claim.kind is Kind.SOMETIMES]
+        model = replace(self.model, properties=kept, at_rest=self.model.at_rest if DEADLOCK in ids else None)
+        return replace(self, model=model, left_out=tuple(id for id in known if id not in {*ids, *(p.id for p in kept)}))
+
+    def wants_liveness(self, asked_for: Collection[str]) -> bool:
+        """Whether to check liveness though nobody said so. It rules some reductions out, so the ZAB models must ask."""
+        named = {*asked_for, self.variant and self.variant.breaks}
+        eventual = [claim.id for claim in self.model.properties if claim.kind is Kind.EVENTUALLY]
+        return any(isinstance(self.entry, ActorEntry) or id in named for id in eventual)
+
+
+def resolve(
+    model: str | Path | Entry | None = None,
+    variant: str | Variant | None = None,
+    bounds: Mapping[str, Bound] | None = None,
+    spec_dir: Path | None = None,
+) -> Subject:
+    file = Path(model) if isinstance(model, str | Path) and str(model).endswith(".py") else None
+    entry, chosen = _from_file(file, variant) if file else _by_name(model, variant)
+    brought = {name: value for name, value in (chosen.bounds if chosen else {}).items() if name in entry.bounds}
+    given = dict(chosen.bounds if chosen and chosen.model == entry.name else brought) | dict(bounds or {})
+    settled = {**entry.bounds, **{name: _checked(entry, name, value) for name, value in given.items()}}
+    try:
+        built = entry.build(chosen.rules if chosen else entry.rules, spec_dir, **settled)
+    except BadBounds as error:
+        raise BadRequest(str(error)) from error
+    except Exception as error:
+        if file is None:
+            raise
+        raise BadRequest(catalogue.blame(error, file)) from error
+    users_own = file or isinstance(model, Entry) or isinstance(variant, Variant)
+    return Subject(entry, chosen, settled, vetted(built) if users_own else built)
+
+
+def _by_name(model: str | Path | Entry | None, variant: str | Variant | None) -> tuple[Entry, Variant | None]:
+    entry = model if model is None or isinstance(model, Entry) else catalogue.model(str(model))
+    chosen = catalogue.variant(variant, entry) if isinstance(variant, str) else variant
+    return entry or catalogue.model(chosen.model if chosen else DEFAULT_MODEL), chosen
+
+
+def _from_file(file: Path, variant: str | Variant | None) -> tuple[Entry, Variant | None]:
+    if not file.is_file():
+        raise BadRequest(f"{file}: no such file")
+    entries, variants = catalogue.load(file)
+    if len(entries) > 1:
+        raise BadRequest(f"{file} lists {len(entries)} models; give each a file of its own")
+    if variant is None and entries:
+        return entries[0], None
+    chosen = variant if isinstance(variant, Variant) else _pick(file, variants, variant)
+    entry = next((own for own in entries if own.name == chosen.model), None) or catalogue.model(chosen.model)
+    if not (isinstance(chosen.rules, type) and issubclass(chosen.rules, entry.rules)):
+        base = f"{entry.rules.__module__}.{entry.rules.__name__}"
+        raise BadRequest(f"{file}: the rules of a variant of {entry.name} must be a subclass of {base}")
+    return entry, chosen
+
+
+def _pick(file: Path, variants: Sequence[Variant], name: str | None) -> Variant:
+    named = {variant.name: variant for variant in variants}
+    if name is None and len(variants) > 1:
+        raise BadRequest(f"{file} lists several variants; choose with --variant from {', '.join(named)}")
+    if name is not None and name not in named:
+        raise unknown("variant", name, named, f"{file} has")
+    return variants[0] if name is None else named[name]
+
+
+def _checked(entry: Entry, name: str, value: Bound) -> Bound:
+    """A bound takes values of its default's kind. Which words it takes is for the model to say."""
+    if name not in entry.bounds:
+        raise unknown("bound", name, entry.bounds, f"{entry.name} takes")
+    default = entry.bounds[name]
+    is_count = type(value) is int and value >= 0
+    if name == "servers" and not (is_count and 1 <= int(value) <= MOST_SERVERS):
+        wanted = f"between 1 and {MOST_SERVERS}"
+    elif name == "observers" and not (is_count and int(value) <= MOST_SERVERS):
+        wanted = f"between 0 and {MOST_SERVERS}"
+    elif isinstance(default, bool):
+        wanted = "" if isinstance(value, bool) else "true or false"
+    elif name == "faults" or default == "any":
+        wanted = "" if is_count or value == "any" else "a count or 'any'"
+    else:
+        wanted = "" if is_count or isinstance(default, str) else "a count"
+    if wanted:
+        raise BadRequest(f"{name} must be {wanted}, not {value!r}")
+    return value

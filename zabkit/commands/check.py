@@ -1,0 +1,143 @@
+"""`zab check`: explore every behaviour of a model."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zabkit.outcome import EXIT_CODES, json_option, print_json, spec_option
+
+_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+_GRAPH_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gv")
+_BOUNDS = ("servers", "observers", "txns", "epochs", "rounds", "faults")
+_SMALLEST_MEMORY = 10**8
+
+
+def _bound(text: str) -> int | bool | str:
+    truths = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    return int(text) if text.isdecimal() and len(text) < 19 else truths.get(text.lower(), text)
+
+
+def _bounds(named: dict[str, str | None], settings: tuple[str, ...]) -> dict[str, int | bool | str]:
+    bounds = {name: _bound(text) for name, text in named.items() if text is not None}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        if not name or not text:
+            raise click.BadParameter(f"{setting!r} is not NAME=VALUE", param_hint="--set")
+        bounds[name.replace("-", "_")] = _bound(text)
+    return bounds
+
+
+def _size(text: str) -> int:
+    import humanfriendly
+
+    try:
+        size: int = humanfriendly.parse_size(text)
+    except humanfriendly.InvalidSize:
+        raise ValueError(f"{text!r} is not a size such as 1GB") from None
+    if size < _SMALLEST_MEMORY:
+        raise ValueError(f"{text!r} is too little to search in; give a size with its unit, such as 1GB")
+    return size
+
+
+def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tuple[tuple[str, Path], ...]) -> None:
+    """Refuse now what would otherwise fail after a long search."""
+    for path in filter(None, [report, save, *(path for _, path in draw)]):
+        if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise click.ClickException(f"cannot write {path}: {path.parent} is not a folder that you can write to")
+        if path.suffix in (".py", ".tla", ".cfg"):
+            raise click.ClickException(f"will not write over {path}, which is named like a model")
+    for _, path in draw:
+        if path.suffix not in _GRAPH_SUFFIXES:
+            raise click.ClickException(f"cannot draw {path}: end its name in one of {', '.join(_GRAPH_SUFFIXES)}")
+    if model.endswith(".tla") and (save or any(kind != "trace" for kind, _ in draw)):
+        raise click.ClickException("a .tla file can give --report and --draw trace, but no scenario or other graph")
+
+
+@click.command("check", short_help="Explore every behaviour of a model.")
+@click.argument("model", required=False)
+@click.option("--servers", metavar="N", help="Voting servers.")
+@click.option("--observers", metavar="N", help="Servers that do not vote.")
+@click.option("--txns", metavar="N", help="Transactions that may be proposed.")
+@click.option("--epochs", metavar="N", help="The highest epoch.")
+@click.option("--rounds", metavar="N", help="Rounds of the real election.")
+@click.option("--faults", metavar="N|any", help="Crashes and broken links in one run.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other bound; see `zab list MODEL`.")
+@click.option("--variant", metavar="NAME", help="Replace a rule. A variant brings its own default bounds.")
+@click.option("--property", "properties", multiple=True, metavar="ID", help="Check only this property. Repeatable.")
+@click.option("--liveness/--no-liveness", default=None, help="Check what must eventually happen, too.")
+@click.option("--witness", metavar="ID", help="Print a run that reaches this sometimes-property.")
+@spec_option
+@click.option("--no-reduce", is_flag=True, help="Visit every state: no symmetry or partial-order reduction.")
+@click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Then stop, incomplete.")
+@click.option("--memory", type=_size, metavar="SIZE", help="Spill to disk beyond this, as 1GB.")
+@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Threads. Default: all cores.")
+@click.option(
+    "--checkpoint",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Save the search here as it goes, and resume it if one is here.",
+)
+@click.option("--ray", metavar="ADDRESS", help="Search on this Ray cluster.")
+@click.option("--simulate", is_flag=True, help="Take random walks instead. They can refute, but never pass.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="The seed of the walks.")
+@click.option("--report", type=_FILE, metavar="FILE.html", help="Write a page that steps through the trace.")
+@click.option(
+    "--draw",
+    type=(click.Choice(["trace", "states", "roles"]), _FILE),
+    multiple=True,
+    metavar="trace|states|roles FILE",
+    help="Write a graph as .svg, .png, .pdf or .dot.",
+)
+@click.option("--save", type=_FILE, metavar="FILE", help="Save the trace as a scenario.")
+@click.option(
+    "--scenario",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Run a saved scenario instead of searching.",
+)
+@json_option
+def command(model: str | None, spec_dir: Path | None, as_json: bool, **given: Any) -> int:
+    """Explore every behaviour of MODEL within some bounds, and print a counterexample if a property fails.
+
+    MODEL is a name from `zab list` (default: broadcast), a .py file of your own, or a .tla file with its .cfg beside
+    it. Ctrl-C stops the search and prints what is known so far.
+
+    \b
+    Examples:
+      zab check
+      zab check zab --txns 1 --epochs 2 --faults 1
+      zab check 2pc --variant folklore-P1 --report blocked.html
+    """
+    from model_check.catalogue import BadRequest
+    from model_check.engine.result import Options
+    from zabkit.checking import check
+    from zabkit.views.check_files import write_files
+    from zabkit.views.page import Page
+    from zabkit.views.searching import search_progress
+    from zabkit.views.verdict import show
+
+    def pick(*names: str) -> dict[str, Any]:
+        return {name: given[name] for name in names}
+
+    bounds = _bounds(pick(*_BOUNDS), given["settings"])
+    outputs = pick("report", "save", "draw")
+    _check_outputs(model or "", **outputs)
+    limits = pick("time_limit", "memory", "workers", "checkpoint", "ray", "simulate", "seed")
+    question = pick("variant", "properties", "liveness", "witness", "scenario")
+    try:
+        with search_progress() as progress:
+            options = Options(reduce=not given["no_reduce"], progress=progress, **limits)
+            checked = check(model, bounds=bounds, spec_dir=spec_dir, options=options, **question)
+        if as_json:
+            print_json(checked.as_json(), spec_dir)
+        else:
+            show(checked, Page())
+        for sentence in write_files(checked, spec_dir=spec_dir, **outputs):
+            click.echo(sentence, err=True)
+    except BrokenPipeError:
+        raise
+    except (BadRequest, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    return EXIT_CODES[checked.verdict]

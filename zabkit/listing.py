@@ -1,0 +1,39 @@
+"""The catalogue as plain data."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from model_check import catalogue
+from model_check.engine.model import Property
+from model_check.models.entry import Entry, Variant
+from model_check.subject import resolve
+
+Listing = dict[str, list[dict[str, Any]]]
+
+
+def listing(model: str | None = None) -> Listing:
+    entries = [catalogue.model(model)] if model else catalogue.models()
+    variants = [variant for variant in catalogue.variants() if model in (None, variant.model)]
+    properties: dict[tuple[str, str], dict[str, Any]] = {}
+    for entry in entries:
+        for claim in properties_of(entry, variants):
+            row: dict[str, Any] = {"id": claim.id, "kind": claim.kind.value, "sentence": claim.sentence, "models": []}
+            properties.setdefault((claim.id, claim.sentence), row)["models"].append(entry.name)
+    return {
+        "models": [{"name": entry.name, "summary": entry.summary, "bounds": dict(entry.bounds)} for entry in entries],
+        "properties": list(properties.values()),
+        "variants": [
+            {"model": v.model, "name": v.name, "summary": v.summary, "breaks": v.breaks, "bounds": dict(v.bounds)}
+            for v in variants
+        ],
+    }
+
+
+def properties_of(entry: Entry, variants: Sequence[Variant]) -> Iterator[Property]:
+    """Those of the model at its defaults, and those that it has only at some variant's bounds."""
+    seen: set[str] = set()
+    for variant in [None, *(variant for variant in variants if variant.model == entry.name)]:
+        if variant is None or (variant.breaks and variant.breaks not in seen):
+            found = resolve(entry.name, bounds=variant.bounds if variant else None).model.properties
+            yield from (claim for claim in found if claim.id not in seen)
+            seen.update(claim.id for claim in found)

@@ -1,0 +1,43 @@
+"""The files that a check can leave: a report, a scenario and graphs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from model_check import scenario
+from zabkit.checking import Checked
+from zabkit.views.verdict import story_title
+
+
+def write_files(
+    checked: Checked, report: Path | None, save: Path | None, draw: Sequence[tuple[str, Path]], spec_dir: Path | None
+) -> Iterator[str]:
+    """Write what was asked for, and yield a sentence for each file."""
+    if report:
+        from zabkit.views.check_report import render
+
+        report.write_text(render(checked, spec_dir), encoding="utf-8")
+        yield f"Wrote {report}."
+    if save and checked.subject and checked.trace and checked.shows:
+        save.write_text(scenario.dumps(checked.subject, checked.trace, checked.shows), encoding="utf-8")
+        yield f"Wrote {save}."
+    elif save:
+        yield f"Did not write {save}: there is no counterexample or witness to save."
+    for kind, path in draw:
+        yield _draw(checked, kind, path)
+
+
+def _draw(checked: Checked, kind: str, path: Path) -> str:
+    from zabkit.views import graphs
+
+    if kind == "trace":
+        if not checked.story:
+            return f"Did not write {path}: there is no counterexample or witness to draw."
+        title = f"{checked.model}, {checked.shows}. {story_title(checked, checked.story)}"
+        return graphs.write(graphs.trace_graph(checked.story, title), path)
+    assert checked.subject, "a TLA+ file is refused before the search"
+    model = checked.subject.model
+    if kind == "states":
+        return graphs.write(graphs.state_graph(model), path)
+    if not graphs.has_roles(model):
+        return f"Did not write {path}: no state of {checked.model} has a field named role."
+    return graphs.write(graphs.role_graph(model, checked.result.explored()), path)

@@ -1,0 +1,125 @@
+"""A check on the terminal: the story first, then the figures, and the verdict last, where the eye lands."""
+
+import io
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from model_check.engine.result import Result, Stop
+from model_check.story import Story
+from zabkit.checking import Checked
+from zabkit.views.page import Page, Part, counted, settings
+
+COLOURS = {"holds": "green", "violated": "red", "incomplete": "yellow"}
+
+
+def as_text(checked: Checked) -> str:
+    buffer = io.StringIO()
+    show(checked, Page(Console(file=buffer, force_terminal=False, color_system=None)))
+    return buffer.getvalue()
+
+
+def show(checked: Checked, page: Page) -> None:
+    if checked.story:
+        page.line((story_title(checked, checked.story), "bold"))
+        _show_story(checked.story, page)
+        page.line()
+    for label, text in facts(checked):
+        page.line(text, label=(f"{label:<13}", "yellow" if label.startswith("not ") else "dim"))
+    page.line()
+    page.line(conclusion(checked), label=(f"{checked.verdict.upper()}  ", f"bold {COLOURS[checked.verdict]}"))
+
+
+def story_title(checked: Checked, story: Story) -> str:
+    steps = counted(len(story.scenes), "step")
+    if checked.violated:
+        return f"{'A shortest' if story.shortest else 'A'} counterexample, in {steps}"
+    if checked.shows and checked.shows in checked.result.witnesses:
+        return f"A run that reaches {checked.shows}, in {steps}: {checked.sentences[checked.shows]}"
+    return f"The scenario, in {steps}"
+
+
+def ending(story: Story) -> str | None:
+    if story.error:
+        return f"Then {story.error}"
+    if story.loop is None:
+        return None
+    if story.loop == len(story.scenes):
+        return "Then nothing more need ever happen."
+    return f"Then back to step {story.loop + 1}, for ever."
+
+
+def _show_story(story: Story, page: Page) -> None:
+    width = len(str(len(story.scenes))) + 1
+    for index, scene in enumerate(story.scenes):
+        if index == story.loop:
+            page.line(("From here on, the steps repeat:", "bold"))
+        page.line(scene.text, label=(f"{index + 1:>{width}}. ", "bold"))
+        for cell, fields in scene.changes.items():
+            parts: list[Part] = []
+            for field, (old, new) in fields.items():
+                parts += [(f"{'; ' if parts else ''}{field} {old} -> ", "dim"), (new, "cyan")]
+            page.line(*parts, label=(f"{'':{width + 4}}{cell}: ", "dim"))
+    if last := ending(story):
+        page.line((last, "bold"))
+
+
+def facts(checked: Checked) -> Iterator[tuple[str, str]]:
+    """What was searched, how far, and for what."""
+    result, variant = checked.result, checked.variant
+    yield "model", checked.model
+    if variant:
+        yield "variant", f"{variant.name}: {variant.summary}"
+    if checked.bounds:
+        yield "bounds", settings(checked.bounds)
+    states = counted(result.distinct_states, "visit" if result.stopped is Stop.SIMULATED else "distinct state")
+    yield (
+        "explored",
+        f"{states}, {counted(result.transitions, 'step')}, depth {result.depth}, in {result.seconds:.1f} s",
+    )
+    if result.values:
+        yield "search", _search(result)
+    yield "checked", ", ".join(id for id in result.checked if id not in result.reached) or "nothing"
+    if result.not_checked:
+        yield "not checked", ", ".join(result.not_checked) + _why_not(checked)
+    if reached := [id for id in result.reached if result.reached[id]]:
+        yield "reached", ", ".join(reached)
+    if missed := _missed(result):
+        yield "not reached", ", ".join(missed) + ("" if checked.verdict == "holds" else " (so far)")
+    for note in result.notes:
+        yield "note", note
+
+
+def _missed(result: Result) -> list[str]:
+    return [id for id in result.reached if not result.reached[id]]
+
+
+def _search(result: Result) -> str:
+    parts = ["stopped at the violation" if result.violated else "not finished" if result.stopped else "finished"]
+    if result.stopped is not Stop.SIMULATED:
+        parts.append(f"reduced by {' and '.join(result.reductions)}" if result.reductions else "no reductions")
+        parts.append(f"chance of a fingerprint collision {result.collision_chance:.0e}")
+    return "; ".join(parts)
+
+
+def _why_not(checked: Checked) -> str:
+    left_out = checked.subject.left_out if checked.subject else checked.result.not_checked
+    skipped = set(checked.result.not_checked) - set(left_out)
+    return " (--liveness checks eventually-properties)" if skipped and checked.verdict == "holds" else ""
+
+
+def conclusion(checked: Checked) -> str:
+    result = checked.result
+    if result.violated:
+        sentence = checked.sentences.get(result.violated)
+        return f"{result.violated}. The broken promise: {sentence}" if sentence else result.violated
+    if result.stopped:
+        return f"No violation so far, but {result.stopped.value}. This is not a pass."
+    if checked.verdict == "incomplete":
+        return "The scenario does not fit the model any more. This is not a pass."
+    if checked.story and checked.shows not in result.witnesses:
+        return "No property that was checked fails on this one run."
+    caveat = (
+        f" They do not reach {', '.join(_missed(result))}, so this says nothing of that." if _missed(result) else ""
+    )
+    return f"Every property that was checked holds within these bounds.{caveat}"
