@@ -1,0 +1,143 @@
+"""A loaded spec, as the rest of the project uses it: plain Python values in and out."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spec.evaluator.errors import Place, TlaError, Undefined, read_text
+from spec.evaluator.modules import Model, Substitute
+from spec.evaluator.program import FAILURES, Namespace, Program
+from spec.evaluator.resolver import Primitive
+from spec.evaluator.runtime import SAME, Initial, State, Updates
+from spec.evaluator.terms import Definition, Level
+from spec.evaluator.values import Value, swap_booleans
+
+RECURSION_LIMIT = 10_000
+_PROGRESS = "conjuncts passed"  # no variable has this name
+_linked: dict[object, tuple[Model, Program]] = {}
+
+
+class Quote(NamedTuple):
+    """A definition as it stands in its file."""
+
+    name: str
+    parameters: tuple[str, ...]
+    file: Path
+    line: int
+    text: str
+
+
+class _Reading(Updates):
+    """The caller's state, converted as far as it is read."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+    def __missing__(self, name: str) -> Value:
+        if name not in self.state:
+            raise Undefined(f"the variable {name} is read, but the state does not give it")
+        self[name] = value = swap_booleans(self.state[name])
+        return value
+
+
+def _inward(value: Value) -> Value:
+    if callable(value):
+        return lambda *args: swap_booleans(value(*map(swap_booleans, args)))
+    return swap_booleans(value)
+
+
+class Spec:
+    def __init__(self, model: Model, namespace: Namespace) -> None:
+        self.model, self.namespace = model, namespace
+        self.variables = tuple(model.variables)
+
+    @cached_property
+    def definitions(self) -> dict[str, Quote]:
+        return {
+            name: Quote(name, tuple(parameter.name for parameter in each.parameters), *each.place)
+            for name, each in self.model.symbols.items()
+            if isinstance(each, Definition) and not isinstance(each, Primitive) and each not in self.model.constants
+        }
+
+    def operator(self, name: str) -> Callable[..., Value]:
+        """`operator(name)(*args, state=...)`. An action is tested on a step by giving `next_state=` too."""
+        run = self._runner(name, "value")
+
+        def evaluate(*args: Value, state: State | None = None, next_state: State | None = None) -> Value:
+            updates = {key: swap_booleans(value) for key, value in next_state.items()} if next_state else {}
+            return run(_Reading(state or {}), updates, args, swap_booleans)
+
+        return evaluate
+
+    def action(self, name: str) -> Callable[..., list[dict[str, Value]]]:
+        """`action(name)(state, *args)` gives the next states. One may occur more than once."""
+        run = self._runner(name, "step")
+
+        def successors(state: State, *args: Value) -> Any:
+            return run(_Reading(state), {}, args, lambda ways: [self._complete(name, state, way) for way in ways])
+
+        return successors
+
+    def initial_states(self, name: str = "Init") -> list[dict[str, Value]]:
+        empty = Initial()
+        states = self._runner(name, "init")(empty, empty, (), lambda ways: [self._complete(name, {}, w) for w in ways])
+        return list(states)
+
+    def why_disabled(self, name: str, state: State, *args: Value) -> Place | None:
+        """The conjunct at which the action got furthest, or None if it is enabled."""
+        furthest: dict[int, tuple[str, int, str]] = {}
+
+        def reach(updates: Updates, conjunct: tuple[str, int, str]) -> None:
+            updates[_PROGRESS] = passed = updates.get(_PROGRESS, 0) + 1
+            furthest.setdefault(passed, conjunct)
+
+        self.namespace.globals["reach"] = reach
+        if self._runner(name, "explain")(_Reading(state), {}, args, bool):
+            return None
+        file, line, text = furthest[max(furthest)]
+        return Place(Path(file), line, text)
+
+    def is_action(self, name: str) -> bool:
+        return self.model.definition(name).level == Level.ACTION
+
+    def _runner(self, name: str, mode: str) -> Callable[..., Any]:
+        definition = self.model.definition(name)
+        function, arity = self.namespace.function(definition, mode), len(definition.parameters)
+
+        def run(state: State, updates: Updates, args: tuple[Value, ...], outward: Callable[[Any], Any]) -> Any:
+            if len(args) != arity:
+                raise TlaError(f"{name} takes {arity} arguments, not {len(args)}", definition.place)
+            try:
+                return outward(function(state, updates, *map(_inward, args)))
+            except FAILURES as error:
+                raise self.namespace.located(error) from error
+
+        return run
+
+    def require_complete(self, definition: Definition, updates: Updates) -> None:
+        if len(updates) < len(self.variables):
+            missing = ", ".join(name for name in self.variables if name not in updates)
+            raise TlaError(f"{definition.name} gives no value to {missing}", definition.place)
+
+    def _complete(self, name: str, state: State, updates: Updates) -> dict[str, Value]:
+        if len(updates) < len(self.variables):
+            self.require_complete(self.model.definition(name), updates)
+        return {**state, **{key: swap_booleans(value) for key, value in updates.items() if value is not SAME}}
+
+
+def load(path: Path | str, constants: Mapping[str, Value] | None = None) -> Spec:
+    """Load a module. A constant, or a definition to replace, is given a value, a Python callable or a `Substitute`."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    constants = constants or {}
+    shape = {name: value if isinstance(value, Substitute) else None for name, value in constants.items()}
+    key = Path(path), frozenset(shape.items())
+    if key not in _linked or any(read_text(each.file) != each.text for each in _linked[key][0].sources.values()):
+        _linked[key] = Model(Path(path), shape), Program()
+    model, program = _linked[key]
+    try:
+        given = {name: _inward(value) for name, value in constants.items() if not shape[name]}
+    except Undefined as error:
+        raise TlaError(str(error)) from error
+    return Spec(model, Namespace(program, given))

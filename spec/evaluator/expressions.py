@@ -1,0 +1,492 @@
+"""Compiles expressions to Python statements.
+
+Each method writes the statements that a term needs and returns a Python expression for it. `value` gives a TLA+
+value, `test` a Python bool, and `member` tests membership by the shape of a set, so Nat, Seq(S) and [S -> T] are
+never built. A definition becomes one Python function for each of these modes in which it is used.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from spec.evaluator.errors import TlaError
+from spec.evaluator.standard import BUILTINS
+from spec.evaluator.terms import Bound, Definition, Level, Pattern, Term, alias, names
+from spec.evaluator.writer import Writer
+
+_TYPES = {"i": ("int", "an integer"), "s": ("frozenset", "a set"), "q": ("tuple", "a sequence")}
+_RESULTS = {
+    **{name: builtin.signature[-1] for name, builtin in BUILTINS.items()},
+    **dict.fromkeys(["/\\", "\\/", "=>", r"\in", r"\A", r"\E", "UNCHANGED", "ENABLED"], "b"),
+    **dict.fromkeys(["set", "filter", "map", r"\X", "function_set", "record_set"], "s"),
+    "tuple": "q",
+}
+_HUGE = {"Nat", "Int", "STRING", "Seq", "SUBSET", "function_set", "record_set", r"\X"}
+_ATOM = re.compile(r"\w+|'\w*'")
+
+
+def result_type(term: Term) -> str:
+    if term.kind == "literal" and type(term.data) is int:
+        return "i"
+    if term.kind == "call" and not term.data.recursive:
+        return result_type(term.data.body)
+    return _RESULTS.get(term.kind, "v")
+
+
+def is_huge(term: Term) -> bool:
+    """Whether the term may be a set that is infinite, or much larger than its parts."""
+    if term.kind == "call":
+        return not term.data.recursive and any(map(is_huge, [term.data.body, *term.args]))
+    if term.kind in (r"\cup", r"\cap", "\\", "filter", "if", "let", "UNION", "set", "map"):
+        return any(map(is_huge, term.args))
+    return term.kind in _HUGE
+
+
+def tuple_of(codes: Sequence[str]) -> str:
+    return f"({''.join(f'{code}, ' for code in codes)})"
+
+
+class Expressions:
+    """Compiles one top-level function. `unit` names the function for a module's definition in a mode."""
+
+    def __init__(self, out: Writer, unit: Callable[[Definition, str], str]) -> None:
+        self.out, self.unit = out, unit
+        self.state, self.updates = "s", "t"  # the Python names of the current state and of the next one's updates
+        self.names: dict[Bound, str] = {}
+        self.lets: dict[Definition, tuple[Writer, dict[str, str]]] = {}
+        self.counter = itertools.count()
+        self.constant: Term | None = None  # the one that this function computes, once
+
+    # Python's side
+
+    def fresh(self) -> str:
+        return f"v{next(self.counter)}"
+
+    def store(self, code: str) -> str:
+        name = self.fresh()
+        self.out.line(f"{name} = {code}")
+        return name
+
+    def atom(self, code: str) -> str:
+        return code if _ATOM.fullmatch(code) else self.store(code)
+
+    @contextmanager
+    def using(self, **fields: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in fields}
+        vars(self).update(fields)
+        yield
+        vars(self).update(before)
+
+    @contextmanager
+    def at(self, term: Term) -> Iterator[None]:
+        out, before = self.out, self.out.place
+        out.place = term.place
+        yield
+        out.place = before
+
+    def located(self, term: Term, write: Callable[[], str]) -> str:
+        """Give a term that starts on another line a statement of its own, so that errors name that line."""
+        elsewhere = term.place[:2] != self.out.place[:2]
+        with self.at(term):
+            return self.atom(write()) if elsewhere else write()
+
+    # Definitions
+
+    def define(self, definition: Definition, mode: str, name: str) -> None:
+        parameters = [self.bind(each) for each in definition.parameters]
+        body, out = definition.body, self.out
+        if mode == "once":
+            out.line("@cache")
+            with out.section(f"def {name}(s={{}}, t=None)"), self.using(constant=body):
+                out.line(f"return {self.value(body)}")
+            return
+        if mode == "apply":
+            out.line(f"{name}_results = Results()")
+        elif mode == "lazy":
+            out.line(f"{name}_state = {name}_value = None")
+        extra = ["x"] if mode in ("member", "apply") else []
+        with out.section(f"def {name}({', '.join(['s', 't', *parameters, *extra])})"), self.at(body):
+            with self.using(state="s", updates="t"):
+                out.line(f"return {self.body(definition, mode, name)}")
+
+    def body(self, definition: Definition, mode: str, name: str) -> str:
+        body, out = definition.body, self.out
+        if mode == "lazy":
+            out.line(f"nonlocal {name}_state, {name}_value")
+            out.line(f"{name}_value = {self.value(body)}")
+            out.line(f"{name}_state = s")
+            return f"{name}_value"
+        if mode == "apply":
+            known = self.store("{}" if body.level >= Level.ACTION else f"{name}_results.at(s)")
+            with out.section(f"if x not in {known}"):
+                out.line(f"{known}[x] = {self.apply_function(body, 'x')}")
+            return f"{known}[x]"
+        if mode == "member":
+            return self.member("x", body)
+        return self.test(body) if mode == "test" else self.value(body)
+
+    def function(self, definition: Definition, mode: str) -> str:
+        if not definition.local:
+            return self.unit(definition, mode)
+        gap, known = self.lets[definition]
+        if mode not in known:
+            known[mode] = self.fresh()
+            with self.using(out=Writer(definition.place, gap.depth)):
+                gap.lines.append(self.out)
+                self.define(definition, mode, known[mode])
+        return known[mode]
+
+    def let(self, term: Term) -> Term:
+        for definition in term.data:
+            self.lets[definition] = self.out.gap(), {}
+        return term.args[0]
+
+    def inlined(self, term: Term, assigned: Level = Level.ACTION) -> Term | None:
+        """A call as a LET, if an argument cannot be passed by value."""
+        definition: Definition = term.data
+        pairs = list(zip(definition.parameters, term.args, strict=True))
+        primed = any(arg.level > Level.CONSTANT and each in definition.primed for each, arg in pairs)
+        if not definition.recursive:
+            by_name = primed or any(arg.level >= assigned or is_huge(arg) for arg in term.args)
+            return definition.expand(term.args) if by_name else None
+        if primed:
+            raise TlaError(f"{definition.name} is recursive and primes a parameter, which is not supported", term.place)
+        return None
+
+    def call(self, term: Term, mode: str, *extra: str) -> str:
+        args = [self.argument(arg, each.arity) for each, arg in zip(term.data.parameters, term.args, strict=True)]
+        return f"{self.function(term.data, mode)}({', '.join([self.state, self.updates, *args, *extra])})"
+
+    def argument(self, term: Term, arity: int) -> str:
+        if arity or (term.kind in ("literal", "bound") and not term.args):
+            return self.operator(term) if arity else self.value(term)
+        name = self.fresh()
+        with self.out.section("try"):
+            self.out.line(f"{name} = {self.value(term)}")
+        self.out.line(f"except ERRORS as error: {name} = Failed(error)")
+        return name
+
+    def operator(self, term: Term) -> str:
+        if term.kind == "let":
+            return self.operator(self.let(term))
+        if term.kind == "bound":
+            return self.names[term.data]
+        return f"partial({self.function(term.data, 'value')}, {self.state}, {self.updates})"
+
+    def named(self, term: Term) -> str:
+        definition: Definition = term.data
+        if not term.args and not definition.local and definition.level == Level.CONSTANT:
+            return f"{self.unit(definition, 'once')}()"
+        if not term.args and definition.local and definition.level < Level.ACTION:
+            name = self.function(definition, "lazy")
+            return f"({name}_value if {name}_state is {self.state} else {name}({self.state}, {self.updates}))"
+        inlined = self.inlined(term)
+        return self.value(inlined) if inlined else self.call(term, "value")
+
+    # Bound names
+
+    def bind(self, pattern: Pattern) -> str:
+        name = self.fresh()
+        if isinstance(pattern, Bound):
+            self.names[pattern] = name
+        return name
+
+    def unpack(self, pattern: Pattern, element: str) -> None:
+        if isinstance(pattern, Bound):
+            self.names[pattern] = element
+        else:
+            targets = tuple_of([self.bind(name) for name in names(pattern)])
+            self.out.line(f"{targets} = components({element}, {len(pattern)})")
+
+    def elements(self, term: Term, in_order: bool) -> str:
+        if term.kind == "..":
+            return f"range({self.typed(term.args[0], 'i')}, {self.typed(term.args[1], 'i')} + 1)"
+        return f"ordered({self.typed(term, 's')})" if in_order else self.typed(term, "s")
+
+    def loop(self, term: Term, in_order: bool = False) -> str:
+        """Open one loop over all of a binder's sets; returns its element."""
+        sets = [self.elements(each, in_order) for each in term.args[:-1]]
+        elements = [self.fresh() for _ in sets]
+        element = elements[0] if len(sets) == 1 else tuple_of(elements)
+        self.out.open(f"for {element} in {sets[0] if len(sets) == 1 else 'itertools.product' + tuple_of(sets)}")
+        for pattern, name in zip(term.data, elements, strict=True):
+            self.unpack(pattern, name)
+        return element
+
+    # Values
+
+    def typed(self, term: Term, letter: str) -> str:
+        if letter == "b":
+            return self.test(term)
+        if letter.isdigit():
+            return self.operator(term)
+        code = self.value(term)
+        if letter != "v" and result_type(term) != letter:
+            code = self.atom(code)
+            python_type, description = _TYPES[letter]
+            self.out.line(f"if type({code}) is not {python_type}: wrong({code}, {description!r})")
+        return code
+
+    def builtin(self, term: Term) -> str:
+        if term.level == Level.TEMPORAL:
+            raise TlaError(f"the temporal operator {term.kind} is not supported: only safety is checked", term.place)
+        signature, template = BUILTINS[term.kind]
+        if template is None:
+            raise TlaError(f"{term.kind} is not supported", term.place)
+        if template.startswith("fail("):
+            return template
+        return template.format(*map(self.typed, term.args, signature))
+
+    def value(self, term: Term) -> str:
+        if term.kind in ("TRUE", "FALSE"):
+            return term.kind
+        if term.kind == "literal":
+            return repr(term.data)
+        if (
+            term is not self.constant
+            and term.level == Level.CONSTANT
+            and not term.free
+            and (term.args or term.kind != "call")
+        ):
+            return f"{self.unit(alias('constant', term, local=False), 'once')}()"
+        if _RESULTS.get(term.kind) == "b":
+            return f"(TRUE if {self.test(term)} else FALSE)"
+        return self.located(term, lambda: self.compute(term))
+
+    def compute(self, term: Term) -> str:
+        args = term.args
+        match term.kind:
+            case "variable":
+                return f"{self.state}[{term.data!r}]"
+            case "bound":
+                return self.names[term.data] + (tuple_of([self.argument(arg, 0) for arg in args]) if args else "")
+            case "given":
+                return f"given[{term.data!r}]" + (tuple_of([self.value(arg) for arg in args]) if args else "")
+            case "call":
+                return self.named(term)
+            case "let":
+                return self.value(self.let(term))
+            case "if":
+                return self.branch(term, self.value)
+            case "'" if args[0].kind == "variable":
+                return self.store(f"primed({self.state}, {self.updates}, {args[0].data!r})")
+            case "'":
+                if args[0].level >= Level.ACTION:
+                    raise TlaError("an expression that has a prime in it cannot be primed", term.place)
+                with self.using(state=self.store(f"Primed({self.state}, {self.updates})")):
+                    return self.atom(self.value(args[0]))
+            case "tuple":
+                return tuple_of([self.value(arg) for arg in args])
+            case "set":
+                return f"frozenset({tuple_of([self.value(arg) for arg in args])})"
+            case "record":
+                fields = [f"{name!r}: {self.value(arg)}" for name, arg in zip(term.data, args, strict=True)]
+                return f"Fn({{{', '.join(fields)}}})"
+            case r"\X":
+                return "product" + tuple_of([self.typed(arg, "s") for arg in args])
+            case "record_set":
+                return f"functions({term.data}, {tuple_of([self.typed(arg, 's') for arg in args])})"
+            case "function_set":
+                keys = self.atom(self.typed(args[0], "s"))
+                return f"functions({keys}, [{self.typed(args[1], 's')}] * len({keys}))"
+            case r"\cap" | "\\" if is_huge(args[1]) or (term.kind == r"\cap" and is_huge(args[0])):
+                return self.value(_as_filter(term))
+            case "filter" | "map" | "function":
+                return self.collect(term)
+            case "CHOOSE":
+                return self.choose(term)
+            case "apply":
+                return self.apply(*args)
+            case "update":
+                return self.update(term, self.atom(self.value(args[0])), args[1:-1])
+            case "undefined":
+                return f"fail({term.data!r})"
+        return self.builtin(term)
+
+    def branch(self, term: Term, compile_arm: Callable[[Term], str]) -> str:
+        result = self.store("None")
+        for guard, arm in itertools.zip_longest(term.args[:-1:2], [*term.args[1::2], term.args[-1]]):
+            with self.out.section("" if guard is term.args[0] else f"if {result} is None"):
+                if guard:
+                    self.out.open(f"if {self.test(guard)}")
+                self.out.line(f"{result} = {compile_arm(arm)}")
+        return result
+
+    def collect(self, term: Term) -> str:
+        body = term.args[-1]
+        result = self.store("{}" if term.kind == "function" else "[]")
+        with self.out.section():
+            element = self.loop(term)
+            if term.kind == "function":
+                self.out.line(f"{result}[{element}] = {self.value(body)}")
+            elif term.kind == "map":
+                self.out.line(f"{result}.append({self.value(body)})")
+            else:
+                self.out.line(f"if {self.test(body)}: {result}.append({element})")
+        return f"function({result})" if term.kind == "function" else f"frozenset({result})"
+
+    def choose(self, term: Term) -> str:
+        with self.out.section():
+            element = self.loop(term, in_order=True)
+            self.out.line(f"if {self.test(term.args[-1])}: break")
+        self.out.line("else: fail('no element satisfies this CHOOSE')")
+        return element
+
+    def apply(self, function: Term, key: Term) -> str:
+        if function.kind == "call" and not function.args and function.data.body.kind == "function":
+            body = function.data.body
+            if function.data.recursive or any(map(is_huge, body.args[:-1])) or body.level > Level.CONSTANT:
+                return self.call(function, "apply", self.value(key))
+        if function.kind == "function":
+            return self.apply_function(function, self.atom(self.value(key)))
+        if key.kind == "literal" and type(key.data) is str:
+            return f"{self.atom(self.value(function)) if function.kind == 'literal' else self.value(function)}[{key.data!r}]"
+        table, index = self.atom(self.value(function)), self.atom(self.value(key))
+        return f"({table}[{index}] if type({table}) is Fn else at({table}, {index}))"
+
+    def apply_function(self, function: Term, key: str) -> str:
+        """[x \\in S |-> e][key], without building the function."""
+        *sets, body = function.args
+        inside = self.member(key, sets[0] if len(sets) == 1 else function.but(r"\X", *sets))
+        self.out.line(f"if not {inside}: outside({key})")
+        for index, pattern in enumerate(function.data):
+            self.unpack(pattern, key if len(sets) == 1 else self.store(f"{key}[{index}]"))
+        return self.value(body)
+
+    def update(self, term: Term, old: str, path: Sequence[Term]) -> str:
+        """EXCEPT. A path that leaves the domain changes nothing."""
+        if not path:
+            self.names[term.data] = old
+            return self.value(term.args[-1])
+        key, result = self.atom(self.value(path[0])), self.store(old)
+        with self.out.section(f"if defines({result}, {key})"):
+            inner = self.store(f"{result}[{key}] if type({result}) is Fn else at({result}, {key})")
+            self.out.line(f"{result} = replace({result}, {key}, {self.update(term, inner, path[1:])})")
+        return result
+
+    # Truth
+
+    def test(self, term: Term) -> str:
+        return self.located(term, lambda: self.decide(term))
+
+    def decide(self, term: Term) -> str:
+        args = term.args
+        match term.kind:
+            case "/\\" | "\\/":
+                return self.chain(term.kind == "/\\", map(self.test, args), len(args))
+            case "=>":
+                return self.decide(term.but("\\/", term.but("~", args[0]), args[1]))
+            case r"\A" | r"\E":
+                return self.quantify(term.kind == r"\A", lambda: self.loop(term), lambda _: self.test(args[-1]))
+            case r"\in":
+                return self.member(self.atom(self.value(args[0])), args[1])
+            case r"\subseteq" if is_huge(args[1]):
+                return self.all_in(self.typed(args[0], "s"), args[1])
+            case "UNCHANGED":
+                return self.decide(term.but("=", term.but("'", args[0]), args[0]))
+            case "ENABLED":
+                return self.enabled(args[0])
+            case "let":
+                return self.test(self.let(term))
+            case "if":
+                return self.branch(term, self.test)
+            case "call" if args or (not term.data.local and term.level > Level.CONSTANT):
+                inlined = self.inlined(term)
+                return self.test(inlined) if inlined else self.call(term, "test")
+        return self.builtin(term) if _RESULTS.get(term.kind) == "b" else f"truth[{self.value(term)}]"
+
+    def enabled(self, action: Term) -> str:
+        raise NotImplementedError
+
+    def chain(self, conjunction: bool, tests: Iterator[str], count: int) -> str:
+        """Short-circuit evaluation. `tests` is lazy: each writes its statements where they run only if needed."""
+        result = self.store(next(tests))
+        for _ in range(count - 1):
+            with self.out.section(f"if {result}" if conjunction else f"if not {result}"):
+                self.out.line(f"{result} = {next(tests)}")
+        return result
+
+    def quantify(self, universal: bool, loop: Callable[[], str], test: Callable[[str], str]) -> str:
+        result = self.store(str(universal))
+        with self.out.section():
+            self.out.line(f"if {'not ' * universal}{test(loop())}: {result} = {not universal}; break")
+        return result
+
+    # Membership
+
+    def all_in(self, elements: str, term: Term) -> str:
+        def loop() -> str:
+            element = self.fresh()
+            self.out.open(f"for {element} in {elements}")
+            return element
+
+        return self.quantify(True, loop, lambda element: self.member(element, term))
+
+    def member(self, x: str, term: Term) -> str:
+        if term.kind == "..":
+            low, high = (self.typed(arg, "i") for arg in term.args)
+            return f"({low} <= {x} <= {high} if type({x}) is int else has_type({x}, int))"
+        if not is_huge(term):
+            return f"({x} in {self.typed(term, 's')})"
+        match term.kind:
+            case "call":
+                inlined = self.inlined(term)
+                return self.member(x, inlined) if inlined else self.call(term, "member", x)
+            case "let":
+                return self.member(x, self.let(term))
+            case "if":
+                return self.branch(term, lambda arm: self.member(x, arm))
+            case r"\cup":
+                return self.chain(False, (self.member(x, arg) for arg in term.args), 2)
+            case "UNION" if term.args[0].kind == "set":
+                sets = term.args[0].args
+                return self.chain(False, (self.member(x, each) for each in sets), len(sets))
+            case "UNION" if term.args[0].kind == "map":
+                family = term.args[0]
+                return self.quantify(False, lambda: self.loop(family), lambda _: self.member(x, family.args[-1]))
+            case "UNION" | "set" | "map":
+                return f"({x} in {self.typed(term, 's')})"
+        with self.out.section():
+            result = self.store("False")
+            for condition in self.conditions(x, term):
+                self.out.open(f"if {condition}")
+            self.out.line(f"{result} = True")
+        return result
+
+    def conditions(self, x: str, term: Term) -> Iterator[str]:
+        """What makes x a member. Each condition may rely on those before it."""
+        args = term.args
+        match term.kind:
+            case "Nat" | "Int" | "STRING":
+                yield f"has_type({x}, {'str' if term.kind == 'STRING' else 'int'})"
+                if term.kind == "Nat":
+                    yield f"{x} >= 0"
+            case "Seq" | "SUBSET":
+                yield f"has_type({x}, {'tuple' if term.kind == 'Seq' else 'frozenset'})"
+                yield self.all_in(x, args[0])
+            case "function_set":
+                yield f"(has_type({x}, Fn) or type({x}) is tuple) and domain({x}) == {self.typed(args[0], 's')}"
+                yield self.all_in(f"images({x})", args[1])
+            case "record_set" | r"\X":
+                keys = term.data or range(len(args))
+                shape = f"{x}.keys() == {{*{term.data}}}" if term.data else f"len({x}) == {len(args)}"
+                yield f"has_type({x}, {'Fn' if term.data else 'tuple'}) and {shape}"
+                parts = (self.member(self.store(f"{x}[{key!r}]"), arg) for key, arg in zip(keys, args, strict=True))
+                yield self.chain(True, parts, len(args))
+            case r"\cap" | "\\":
+                yield self.member(x, args[0])
+                yield "not " * (term.kind == "\\") + self.member(x, args[1])
+            case "filter":
+                yield self.member(x, args[0])
+                self.unpack(term.data[0], x)
+                yield self.test(args[1])
+
+
+def _as_filter(term: Term) -> Term:
+    """S \\cap T or S \\ T, enumerating only the side that can be."""
+    small, huge = term.args if is_huge(term.args[1]) else term.args[::-1]
+    element = Bound("x")
+    inside = term.but(r"\in", term.but("bound", data=element), huge)
+    return term.but("filter", small, inside if term.kind == r"\cap" else term.but("~", inside), data=[element])
