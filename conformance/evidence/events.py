@@ -558,6 +558,8 @@ class Kind(StrEnum):
     VOTER_CHANGED_MIND = "voter-changed-mind"
     ZXID_ROLLOVER = "zxid-rollover"
     RECONFIG = "reconfig"  # asked for, or learnt from the leader
+    WEIGHTED_QUORUM = "weighted-quorum"  # groups or weights are configured
+    ORACLE = "oracle"  # `Oracle is set to`
     READ_ONLY = "read-only"  # `Read-only server started`
     EVEN_ENSEMBLE = "even-ensemble"  # `Non-optimal configuration`, `No server failure will be tolerated`
     NO_CONNECTION_LIMIT = "no-connection-limit"  # `maxCnxns is not configured`

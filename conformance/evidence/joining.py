@@ -29,6 +29,8 @@ class Log:
     source: str
     sid: int | None
     events: list[Event]
+    lines: int = 0
+    opening_exception: str | None = None
 
     def _rolled(self) -> re.Match[str]:
         found = _ROLLED.fullmatch(self.place.parts[-1])
@@ -138,6 +140,8 @@ def _chain(family: list[Log]) -> list[Event]:
             continue  # the same file, packed and unpacked
         if not _consecutive(older, newer):
             events.append(Gap(newer.events[0].at, "a rolled file may be missing before this one"))
+        elif newer.opening_exception and events[-1].at.number == older.lines:
+            events[-1] = events[-1].but(at=events[-1].at.but(cause=newer.opening_exception))
         events += newer.events
     return events
 

@@ -4,7 +4,7 @@ MAX_EVENTS = 1_000_000
 MAX_FILES = 200_000
 MAX_NESTING = 4
 """Archives and compression, one inside another."""
-MAX_SETTINGS_BYTES = 1 << 20
+MAX_TAR_HEADER = 1 << 20
 MAX_OPERATIONS = 1_000_000
 
 FREE_EXPANSION = 256 << 20

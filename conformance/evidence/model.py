@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from conformance.evidence.events import Event
+from refimpl.formats.config import Membership
 from refimpl.value import Value
 
 UNKNOWN_ID = -1
@@ -43,7 +44,7 @@ class DataDir(Value):
 
 
 class ConfigFile(Value):
-    """A zoo.cfg or one of its dynamic files, for `refimpl.formats` to interpret."""
+    """A zoo.cfg or one of its dynamic files."""
 
     name: str
     settings: dict[str, str]
@@ -51,6 +52,7 @@ class ConfigFile(Value):
     """`next` is a dynamic file that was proposed and not yet committed; `backup` is a zoo.cfg.bak."""
     version: int | None = None
     """Of a dynamic file: the zxid that committed it."""
+    membership: Membership = Membership()
 
 
 class Server(Value):

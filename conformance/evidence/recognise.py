@@ -1,21 +1,21 @@
 """Tell what each file is by its content, and read it into a piece of some server's evidence."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import javaproperties
-
 from conformance.evidence.history import History, is_history
 from conformance.evidence.inputs import Input, Place, Scratch
 from conformance.evidence.joining import Log, split_by_server
-from conformance.evidence.limits import MAX_SETTINGS_BYTES, Budget, LimitReached
+from conformance.evidence.limits import Budget
 from conformance.evidence.model import ConfigFile, DataFile, EpochFile, Problem
 from conformance.evidence.scan import LogScan
+from refimpl.formats.config import MAX_SIZE, read_config
+from refimpl.formats.datadir import VERSION_DIR, read_number, zxid_in_name
 
 _TXN_LOG_NAME = re.compile(r"log\.([0-9a-f]{1,16})(?:\.gz|\.bz2|\.xz)?")
-_SNAPSHOT_NAME = re.compile(r"snapshot\.([0-9a-f]{1,16})(?:\.gz|\.snappy)?")
-_DYNAMIC_NAME = re.compile(r".*\.dynamic(?:\.(?P<next>next)|\.(?P<version>[0-9a-f]{1,16}))?")
+_DYNAMIC_NAME = re.compile(r".*\.dynamic(?:\.(?P<next>next)|\.[0-9a-f]{1,16})?")
 _BACKUP_NAME = re.compile(r".*(?:\.(?:bak|backup|old|orig|save|tmp|rpmnew|rpmsave|dpkg-\w+)\b.*|~)")
 _SETTING = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:dataDir|tickTime|initLimit|server\.\d+)[ \t]*[=:]")
 _PROPERTY = re.compile(r"[#!].*|[\w.-]+\s*[=:].*|")
@@ -44,15 +44,15 @@ class Finds:
     def take(self, place: Place, file: Input) -> None:
         name, head = place.parts[-1], file.head
         # `log.1` may as well be a rolled text log, so the name counts only where the content says nothing.
-        in_data_dir = place.parts[-2:-1] == ("version-2",) or not head.strip(b"\0") or _BINARY.search(head)
+        in_data_dir = place.parts[-2:-1] == (VERSION_DIR,) or not head.strip(b"\0") or _BINARY.search(head)
         if head.startswith(b"ZKLG") or (in_data_dir and _TXN_LOG_NAME.fullmatch(name)):
             self._txn_log(place, file)
-        elif head.startswith((b"ZKSN", b"\x82SNAPPY\0")) or _SNAPSHOT_NAME.fullmatch(name):
+        elif head.startswith((b"ZKSN", b"\x82SNAPPY\0")) or zxid_in_name(name, "snapshot") is not None:
             self._snapshot(place, file)
         elif name == "myid":
-            self.myids[place.folder] = _whole_number(head)
+            self.myids[place.folder] = read_number(io.BytesIO(head))
         elif name in ("acceptedEpoch", "currentEpoch"):
-            self._folder(place).epochs[name] = EpochFile(place.name, _whole_number(head))
+            self._folder(place).epochs[name] = EpochFile(place.name, read_number(io.BytesIO(head)))
         elif _BINARY.search(head):
             self._ignore(place)
         elif is_history(head):
@@ -70,7 +70,7 @@ class Finds:
 
     def _txn_log(self, place: Place, file: Input) -> None:
         named = _TXN_LOG_NAME.fullmatch(place.parts[-1])
-        if not named and place.parts[-1].startswith("log.") and place.parts[-2:-1] == ("version-2",):
+        if not named and place.parts[-1].startswith("log.") and place.parts[-2:-1] == (VERSION_DIR,):
             self.problems.append(Problem("ignored", place.name, "a renamed copy, which ZooKeeper does not read"))
             return
         # A log is named after its first transaction, whose zxid follows 16 bytes of header and 24 of record.
@@ -79,12 +79,12 @@ class Finds:
         self._folder(place).txn_logs.append(DataFile(place.name, path, zxid, self._scratch))
 
     def _snapshot(self, place: Place, file: Input) -> None:
-        if not (named := _SNAPSHOT_NAME.fullmatch(place.parts[-1])):
+        if (zxid := zxid_in_name(place.parts[-1], "snapshot")) is None:
             message = "a snapshot that ZooKeeper would not read under this name, which has to be snapshot.ZXID"
             self.problems.append(Problem("ignored", place.name, message))
             return
-        path = file.on_disk(self._scratch, named[0])
-        self._folder(place).snapshots.append(DataFile(place.name, path, int(named[1], 16), self._scratch))
+        path = file.on_disk(self._scratch, place.parts[-1])
+        self._folder(place).snapshots.append(DataFile(place.name, path, zxid, self._scratch))
 
     def _history(self, place: Place, file: Input) -> None:
         self.histories.append(history := History(place.name))
@@ -109,7 +109,9 @@ class Finds:
         self.problems += _scan_problems(scan)
         for source, stream in scan.streams.items():
             servers, nameless = split_by_server(stream)
-            self.logs += (Log(place, source, sid, events) for sid, events in servers.items())
+            self.logs += (
+                Log(place, source, sid, events, scan.lines, scan.opening_exception) for sid, events in servers.items()
+            )
             if nameless:
                 message = (
                     f"servers {', '.join(map(str, servers))} share this log, and {len(nameless)} of its lines do not "
@@ -126,12 +128,6 @@ def _scan_problems(scan: LogScan) -> Iterator[Problem]:
         yield Problem("thinned", scan.name, f"{scan.left_out:,} routine lines in long runs were passed over")
 
 
-def _whole_number(head: bytes) -> int:
-    if not (found := re.fullmatch(r"\s*(\d{1,19})\s*", head.decode("utf-8-sig", "replace"))):
-        raise ValueError("it should hold one whole number and nothing else")
-    return int(found[1])
-
-
 def _is_config(head: bytes) -> bool:
     lines = head.decode("utf-8-sig", "replace").splitlines()
     properties = sum(_PROPERTY.fullmatch(line.strip()) is not None for line in lines)
@@ -139,13 +135,9 @@ def _is_config(head: bytes) -> bool:
 
 
 def _config(place: Place, file: Input) -> ConfigFile:
-    text = file.read(MAX_SETTINGS_BYTES)
-    if file.read(1):
-        raise LimitReached("it is far larger than any zoo.cfg")
-    loaded = javaproperties.loads(text.decode("utf-8-sig", "replace"))
-    settings = {key.strip(): value.strip() for key, value in loaded.items()}
-    if dynamic := _DYNAMIC_NAME.fullmatch(place.parts[-1]):
-        printed = dynamic["version"] or settings.get("version")
-        version = int(printed, 16) if printed else None
-        return ConfigFile(place.name, settings, "next" if dynamic["next"] else "dynamic", version)
-    return ConfigFile(place.name, settings, "backup" if _BACKUP_NAME.fullmatch(place.parts[-1]) else "static")
+    name = place.parts[-1]
+    config = read_config(io.BytesIO(file.read(MAX_SIZE + 1)), name)
+    found = ConfigFile(place.name, dict(config.settings), membership=config.membership)
+    if dynamic := _DYNAMIC_NAME.fullmatch(name):
+        return found.but(kind="next" if dynamic["next"] else "dynamic", version=config.membership.version or None)
+    return found.but(kind="backup") if _BACKUP_NAME.fullmatch(name) else found

@@ -37,6 +37,8 @@ _EXCEPTION = re.compile(
 )
 # In RecvWorker:N and SendWorker:N the number is the peer's, and a standalone server's SyncThread is 0 whatever its id.
 _OWN_THREAD = re.compile(r"(?:myid=|^CommitProcessor:|^(?:SyncThread|\w+RequestProcessor):(?!0))(\d{1,19})")
+# One message has no words of its own.
+_SOUGHT_BY_LOGGER = {", ": "QuorumHierarchical"}
 _CUT_ZXID = re.compile(r"0x(?:[1-9a-f][0-9a-f]{0,7})?$")
 
 
@@ -63,7 +65,7 @@ class Stream:
 def _search() -> tuple[BytesAhoCorasick, int, set[int]]:
     """The search, the index of its first routine pattern, and those of the patterns that start an election."""
     steps = openings("_step")
-    patterns = [words.encode() for words in dict.fromkeys(steps + openings("_routine"))]
+    patterns = [_SOUGHT_BY_LOGGER.get(words, words).encode() for words in dict.fromkeys(steps + openings("_routine"))]
     elections = {steps.index(words) for words in openings("election_started")}
     return BytesAhoCorasick(patterns, MatchKind.LeftmostLongest, Implementation.DFA), len(steps), elections
 
@@ -111,6 +113,10 @@ def _same_writer(entries: Iterator[Entry], source: str) -> Iterator[Entry]:
     return (entry for entry in islice(entries, _NEIGHBOURS) if entry.source == source and entry.text)
 
 
+def _exception(entry: Entry | None) -> str | None:
+    return sys.intern(entry.text[:MAX_TEXT]) if entry and not entry.level and _EXCEPTION.match(entry.text) else None
+
+
 def _meaning(text: str) -> Meaning | None:
     """Of a message, or of what an exception says."""
     if thrown := _EXCEPTION.match(text):
@@ -135,11 +141,15 @@ class LogScan:
         self.garbled: list[int] = []
         self.left_out = 0
         self.lines = 0
+        self.opening_exception: str | None = None
+        """If the file was split off between a message and its exception."""
         self._budget = budget
         self._run: dict[int, int] = {}
 
     def read(self, file: Input) -> None:
         for data, start, end in _windows(file):
+            if start == 0:
+                self.opening_exception = _exception(next(_below(data, -1)))
             counted = done = start
             for position in self._pick(data, start, end):
                 if position < done:
@@ -198,8 +208,8 @@ class LogScan:
             self.garbled.append(self.lines + 1)
             self._add(entry, (Gap, {"why": "a line is cut short or garbled"}), "", None)
             return
-        if found and not entry.level and _EXCEPTION.match(entry.text):
-            # `shutdown Follower` is the exception under `shutdown called` until 3.5, and so on.
+        if found and _exception(entry):
+            # The time and the thread are on the message that the exception was printed under.
             headers = (above for above in _same_writer(_above(data, start), entry.source) if above.level)
             self._add(next(headers, entry), found, entry.text, None)
         elif found:
@@ -210,8 +220,7 @@ class LogScan:
     def _cause(self, entry: Entry, data: bytes, end: int) -> str | None:
         if entry.level in ("INFO", "DEBUG"):
             return None
-        below = next(_same_writer(_below(data, end), entry.source), None)
-        return sys.intern(below.text[:MAX_TEXT]) if below and not below.level and _EXCEPTION.match(below.text) else None
+        return _exception(next(_same_writer(_below(data, end), entry.source), None))
 
     def _add(self, entry: Entry, found: Meaning, text: str, cause: str | None) -> None:
         self._budget.spend_event()

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from conformance.evidence.inputs import Input, Place, Readable, Scratch
-from conformance.evidence.limits import MAX_NESTING, MAX_SETTINGS_BYTES, Bomb, Budget, Expansion, LimitReached
+from conformance.evidence.limits import MAX_NESTING, MAX_TAR_HEADER, Bomb, Budget, Expansion, LimitReached
 from conformance.evidence.model import Problem
 
 Progress = Callable[[int, int], None]
@@ -33,8 +33,8 @@ STDIN = Place("<stdin>", ("<stdin>",))
 _CUT_OR_DAMAGED = (EOFError, gzip.BadGzipFile, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for impossible offsets.
 _UNREADABLE = (OSError, RuntimeError, ValueError, OverflowError)
-# A label is not evidence, a release's sample config is nobody's, and its jars quote every message.
-_NOT_EVIDENCE = re.compile(r"truth\.json|zoo_sample\.cfg|.*\.jar|\._.*")
+# Labels and lists of injected faults are not evidence, the sample config is nobody's, and jars quote every message.
+_NOT_EVIDENCE = re.compile(r"(?:truth|recording)\.json|zoo_sample\.cfg|.*\.jar|\._.*")
 _COMPRESSED_SNAPSHOT = re.compile(r"snapshot\.[0-9a-f]+\.gz")
 
 
@@ -160,7 +160,7 @@ class Walk:
 
     def _tar(self, place: Place, file: Input, depth: int) -> None:
         source: Any = file
-        file.allowance = MAX_SETTINGS_BYTES
+        file.allowance = MAX_TAR_HEADER
         with tarfile.open(fileobj=source, mode="r|", bufsize=1 << 15, tarinfo=_WholeHeader) as tar:
             for member in tar:
                 if member.size < 0:
@@ -175,7 +175,7 @@ class Walk:
                 elif inner and (member.issym() or member.islnk()):
                     self._link(inner, member)
                 deque(entry.pieces(), maxlen=0)
-                file.allowance = MAX_SETTINGS_BYTES
+                file.allowance = MAX_TAR_HEADER
         file.allowance = None
         deque(file.pieces(), maxlen=0)  # the compression's checksum comes last
 
