@@ -12,31 +12,31 @@ from refimpl.zab.messages import ToLeader, ToLearner, Txn
 # The disk
 
 
-class Append(Value, frozen=True):
+class Append(Value):
     """Queue a transaction for the log. `Logged` follows, in order, unless a blocking write has waited for it."""
 
     txn: Txn
 
 
-class SaveAcceptedEpoch(Value, frozen=True):
+class SaveAcceptedEpoch(Value):
     epoch: int
 
 
-class SaveCurrentEpoch(Value, frozen=True):
+class SaveCurrentEpoch(Value):
     epoch: int
 
 
-class Flush(Value, frozen=True):
+class Flush(Value):
     """Wait for all appends."""
 
 
-class Truncate(Value, frozen=True):
+class Truncate(Value):
     """Flush, cut the log after `zxid`, and rebuild the tree from the disk."""
 
     zxid: int
 
 
-class SaveSnapshot(Value, frozen=True):
+class SaveSnapshot(Value):
     """Flush, and make the tree, whose last zxid this is, all that a restart will find."""
 
     zxid: int
@@ -47,63 +47,63 @@ BlockingWrite = SaveAcceptedEpoch | SaveCurrentEpoch | Flush | Truncate | SaveSn
 # The tree, or whatever else is replicated
 
 
-class Apply(Value, frozen=True):
+class Apply(Value):
     txn: Txn
 
 
-class Restore(Value, frozen=True):
+class Restore(Value):
     """Replace the tree in memory by the image that came with SNAP."""
 
     zxid: int
     image: object
 
 
-class Prepare(Value, frozen=True):
+class Prepare(Value):
     """Turn a request that came through server `origin` into a payload, and answer with `Propose`."""
 
     origin: Sid
     request: object
 
 
-class StartServing(Value, frozen=True):
+class StartServing(Value):
     """From now on clients see the tree, and what is applied to it is delivered."""
 
     epoch: int
     leader: Sid
 
 
-class StopServing(Value, frozen=True):
+class StopServing(Value):
     pass
 
 
 # The network
 
 
-class Connect(Value, frozen=True):
+class Connect(Value):
     leader: Sid
 
 
-class ToTheLeader(Value, frozen=True):
+class ToTheLeader(Value):
     message: ToLeader
 
 
-class HangUp(Value, frozen=True):
+class HangUp(Value):
     """Close the connection to the leader."""
 
 
-class Send(Value, frozen=True):
+class Send(Value):
     learner: Sid
     message: ToLearner
 
 
-class SendSnapshot(Value, frozen=True):
+class SendSnapshot(Value):
     """Send SNAP with an image of the tree as it is now."""
 
     learner: Sid
     zxid: int
 
 
-class Drop(Value, frozen=True):
+class Drop(Value):
     """Close a learner's connection."""
 
     learner: Sid
@@ -113,20 +113,20 @@ class Drop(Value, frozen=True):
 # The rest
 
 
-class Look(Value, frozen=True):
+class Look(Value):
     """Start an election, standing with this currentEpoch and last zxid."""
 
     epoch: int
     zxid: int
 
 
-class StartTimer(Value, frozen=True):
+class StartTimer(Value):
     """Replace the timer: by one of initLimit ticks, or once the leader is established by one of a tick."""
 
     established: bool
 
 
-class Halt(Value, frozen=True):
+class Halt(Value):
     """Stop the process."""
 
 

@@ -22,7 +22,7 @@ class State(Enum):
     OBSERVING = 3
 
 
-class Vote(Value, frozen=True):
+class Vote(Value):
     """A candidate, with the currentEpoch and the last zxid that it stood with."""
 
     epoch: int
@@ -33,35 +33,35 @@ class Vote(Value, frozen=True):
 NO_VOTE = Vote(-(2**63), -(2**63), -(2**63))  # an observer's
 
 
-class Notification(Value, frozen=True):
+class Notification(Value):
     state: State
     round: int
     vote: Vote
 
 
-class Ballot(Value, frozen=True):
+class Ballot(Value):
     """A notification, with who sent it. As an input, one that has just arrived."""
 
     sender: Sid
     notification: Notification
 
 
-class Silence(Value, frozen=True):
+class Silence(Value):
     """The last `Wait` has run out."""
 
 
-class Notify(Value, frozen=True):
+class Notify(Value):
     receiver: Sid
     notification: Notification
 
 
-class Wait(Value, frozen=True):
+class Wait(Value):
     """Replace the timer: by finalizeWait if `final`, else by the interval between resends."""
 
     final: bool
 
 
-class Elector(Value, frozen=True):
+class Elector(Value):
     """A server's part in election. All of it is lost in a crash, the round too."""
 
     state: State = State.FOLLOWING

@@ -12,7 +12,7 @@ def is_majority(count: int, voters: int) -> bool:
     return count > voters // 2
 
 
-class Ensemble(Value, frozen=True):
+class Ensemble(Value):
     voters: frozenset[Sid]
     observers: frozenset[Sid] = frozenset()
 

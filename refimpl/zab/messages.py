@@ -3,7 +3,7 @@
 from refimpl.value import Value
 
 
-class Txn(Value, frozen=True):
+class Txn(Value):
     zxid: int
     payload: object  # ZAB never looks inside
 
@@ -11,20 +11,20 @@ class Txn(Value, frozen=True):
 # Discovery
 
 
-class FollowerInfo(Value, frozen=True):
+class FollowerInfo(Value):
     """An observer's is called OBSERVERINFO on the wire."""
 
     accepted_epoch: int
 
 
-class LeaderInfo(Value, frozen=True):
+class LeaderInfo(Value):
     epoch: int
 
 
 NO_PROMISE = -1
 
 
-class AckEpoch(Value, frozen=True):
+class AckEpoch(Value):
     current_epoch: int  # NO_PROMISE if the epoch had been accepted before
     zxid: int
 
@@ -32,57 +32,57 @@ class AckEpoch(Value, frozen=True):
 # Synchronization
 
 
-class Diff(Value, frozen=True):
+class Diff(Value):
     """Keep your history; what you lack follows, up to `zxid`."""
 
     zxid: int
 
 
-class Trunc(Value, frozen=True):
+class Trunc(Value):
     """Drop what you have after `zxid`."""
 
     zxid: int
 
 
-class Snap(Value, frozen=True):
+class Snap(Value):
     """Replace all that you have."""
 
     zxid: int
     image: object
 
 
-class NewLeader(Value, frozen=True):
+class NewLeader(Value):
     epoch: int
 
 
-class UpToDate(Value, frozen=True):
+class UpToDate(Value):
     pass
 
 
 # Broadcast
 
 
-class Request(Value, frozen=True):
+class Request(Value):
     """A client's write, forwarded to the leader."""
 
     request: object
 
 
-class Proposal(Value, frozen=True):
+class Proposal(Value):
     txn: Txn
 
 
-class Ack(Value, frozen=True):
+class Ack(Value):
     """Of a proposal, or with zxid (epoch, 0) of NEWLEADER."""
 
     zxid: int
 
 
-class Commit(Value, frozen=True):
+class Commit(Value):
     zxid: int
 
 
-class Inform(Value, frozen=True):
+class Inform(Value):
     """Proposal and commit in one, for observers."""
 
     txn: Txn

@@ -26,7 +26,7 @@ class Stage(Enum):
     SERVING = auto()  # UPTODATE is sent
 
 
-class Handler(Value, frozen=True):
+class Handler(Value):
     """A connected learner (LearnerHandler)."""
 
     sid: Sid
@@ -34,18 +34,18 @@ class Handler(Value, frozen=True):
     zxid: int | None = None  # its last, from ACKEPOCH until it is synchronized
 
 
-class Acked(Value, frozen=True):
+class Acked(Value):
     """A voter has logged the open proposals up to `zxid`."""
 
     sid: Sid
     zxid: int
 
 
-class Looking(Value, frozen=True):
+class Looking(Value):
     pass
 
 
-class Leading(Value, frozen=True):
+class Leading(Value):
     phase: Phase
     epoch: int  # while gathering, the least that would do so far
     supporters: frozenset[Sid] = frozenset()  # the voters that have answered in this phase
@@ -53,7 +53,7 @@ class Leading(Value, frozen=True):
     acks: frozenset[Acked] = frozenset()
 
 
-class Learning(Value, frozen=True):
+class Learning(Value):
     """Following or observing."""
 
     leader: Sid
@@ -65,7 +65,7 @@ class Learning(Value, frozen=True):
     proposed: tuple[Txn, ...] = ()
 
 
-class Server(Value, frozen=True):
+class Server(Value):
     accepted_epoch: int = 0  # the highest epoch promised
     current_epoch: int = 0  # the epoch whose leader's history was adopted
     snapshot_zxid: int = 0  # the log cannot be cut below this

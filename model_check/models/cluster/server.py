@@ -1,0 +1,146 @@
+"""A server's cell: what may happen to its host, and where the host's effects go."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from enum import Enum, auto
+
+from model_check.api.budget import SPEND
+from model_check.engine.model import Cell, Move, Reaction, Refusal, Signal, Urge
+from model_check.models.cluster import names, words
+from model_check.models.cluster.host import Disk, Host, Node, Out, Witnessed
+from model_check.models.cluster.link import Down
+from model_check.models.cluster.setup import Setup
+from refimpl.value import Value
+from refimpl.zab import effects as do
+from refimpl.zab.ensemble import Sid
+from refimpl.zab.inputs import Elected, Input, LeaderLost, LearnerLost, LogFailed, Submit, Timeout
+from refimpl.zab.state import Leading, Learning, Looking, Phase, Stage
+
+
+class Event(Enum):
+    START = auto()
+    CRASH = auto()
+    WRITE_DONE = auto()
+    CLIENT_WRITES = auto()
+
+
+class Numbered(Value):
+    """Asks for the next write on behalf of a server's client."""
+
+    server: Sid
+
+
+class Writes(Cell[int]):
+    """Numbers the clients' writes, so that no two are alike, and bounds them."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.name = names.WRITES
+        self.initial = setup.history
+        self.limit = setup.history + setup.txns
+
+    def react(self, value: int, input: Numbered) -> Reaction | Refusal:
+        if value == self.limit:
+            return Refusal.BOUND
+        return Reaction(value + 1, (Signal(names.server(input.server), Submit(f"w{value + 1}")),))
+
+
+class ServerCell(Cell[Node]):
+    def __init__(self, host: Host, disk: Disk, setup: Setup) -> None:
+        self.sid = host.zab.sid
+        self.name = names.server(self.sid)
+        self.initial = host.boot(disk)
+        self.host = host
+        self.setup = setup
+        self.ensemble = setup.ensemble
+
+    def moves(self, value: Node) -> Iterator[Move]:
+        yield Move(Event.CRASH, Urge.FAULT)
+        if value.todo or value.unlogged:
+            yield Move(Event.WRITE_DONE)
+        if value.todo:
+            return
+        role = value.server.role
+        if value.unlogged and self.setup.disk_errors:
+            yield Move(LogFailed(), Urge.FAULT)
+        if isinstance(role, Looking) and not self.setup.real_election:
+            yield from (Move(Elected(leader)) for leader in sorted(self.ensemble.voters))
+        if isinstance(role, Leading) and self.is_stalled(role):
+            yield Move(Timeout())
+        if value.serving is not None and (isinstance(role, Leading) or self.setup.forwarding):
+            yield Move(Event.CLIENT_WRITES, Urge.OPTIONAL)
+
+    def is_stalled(self, role: Leading) -> bool:
+        """A leader that waits for servers that are not there may time out without that counting as a fault."""
+        if role.phase is Phase.DISCOVERY and all(handler.stage is Stage.ANSWERED for handler in role.handlers):
+            return True
+        return not self.ensemble.is_quorum([self.sid, *(handler.sid for handler in role.handlers)])
+
+    def react(self, value: Node, input: Event | Input) -> Reaction | Refusal:
+        if input is Event.CLIENT_WRITES:
+            return Reaction(value, (Signal(names.WRITES, Numbered(self.sid)),))
+        if isinstance(node := self.begin(value, input), Refusal):
+            return node
+        out: Out = []
+        node = self.host.run(node, out)
+        role = node.server.role
+        if isinstance(role, Leading) and role.epoch > self.setup.last_epoch:
+            return Refusal.BOUND
+        spent = [Signal(names.FAULTS, SPEND)] if input in (Event.CRASH, LogFailed()) else []
+        return Reaction(node, (*spent, *(signal for effect in out for signal in self.route(effect, value))))
+
+    def begin(self, node: Node, input: Event | Input) -> Node | Refusal:
+        match input:
+            case Event.CRASH:
+                return node.but(todo=(do.Halt(),))
+            case Event.START:
+                server, effects = self.host.zab.start(node.server)
+                return node.but(server=server, todo=tuple(effects))
+            case Event():
+                return self.host.write(node)
+            case LeaderLost() | LearnerLost() if node.todo:
+                return node.but(missed=node.missed | {input})
+        return Refusal.DISABLED if node.todo else self.host.give(node, input)
+
+    def route(self, effect: Hashable, before: Node) -> Iterator[Signal]:
+        match effect:
+            case do.Connect() | do.ToTheLeader() | do.HangUp():
+                yield Signal(names.link(self.sid), effect)
+            case do.Send(learner, message):
+                yield Signal(names.link(learner), Down(self.sid, message))
+            case do.Drop(learner):
+                yield Signal(names.link(learner), Down(self.sid))
+            case do.Halt():
+                yield from self.close_connections(before)
+            case _ if isinstance(effect, Witnessed):
+                yield Signal(names.PAST, effect)
+        if self.setup.real_election and isinstance(effect, do.Look | do.StartServing | do.Halt):
+            yield Signal(names.elector(self.sid), effect)
+
+    def close_connections(self, node: Node) -> Iterator[Signal]:
+        """A connection that it had yet to accept stays, to be refused or accepted after the restart."""
+        role = node.server.role
+        if isinstance(role, Learning):
+            yield Signal(names.link(self.sid), do.HangUp())
+        if isinstance(role, Leading):
+            for sid in sorted(handler.sid for handler in role.handlers if LearnerLost(handler.sid) not in node.missed):
+                yield Signal(names.link(sid), Down(self.sid))
+
+    def tell(self, value: Node, input: Event | Input) -> str | None:
+        match input:
+            case Event.CRASH:
+                return f"{self.name} crashes" + ("" if self.setup.real_election else " and restarts")
+            case Event.WRITE_DONE:
+                return f"{self.name} {words.write(self.host.next_write(value))}"
+            case LogFailed():
+                return f"{self.name} fails to log {words.history(value.unlogged[:1])}"
+            case Submit(request):
+                return f"a client sends write {request} to {self.name}"
+            case Elected(leader):
+                return f"{self.name} takes {'itself' if leader == self.sid else names.server(leader)} for the leader"
+            case Timeout():
+                return f"{self.name} gives up waiting for a quorum"
+            case LeaderLost() if isinstance(value.server.role, Learning):
+                return f"{self.name} loses its leader"
+        return None
+
+    def show(self, value: Node) -> Mapping[str, str]:
+        return words.node(value, self.sid in self.ensemble.voters)

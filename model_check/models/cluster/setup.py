@@ -1,0 +1,50 @@
+"""The bounds and choices of a model of a cluster."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from model_check.models.entry import BadBounds
+from refimpl.zab.ensemble import Ensemble
+
+MOST_SERVERS = 9
+
+
+@dataclass(frozen=True)
+class Setup:
+    servers: int
+    observers: int
+    faults: int | str
+    rounds: int | None = None  # None: election is replaced by its contract
+    txns: int = 0
+    epochs: int = 0
+    history: int = 0  # transactions that every server holds at the start, committed in a first epoch
+    writes: str = "coarse"
+    window: int = 2
+    first_counter: int = 1
+    forwarding: bool = False  # off, clients write at the leader: a forwarded write is only a later one
+    disk_errors: bool = False
+    mailbox: int = 1
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.servers <= self.servers + self.observers <= MOST_SERVERS:
+            raise BadBounds(f"a cluster has at least 1 voter and at most {MOST_SERVERS} servers")
+        if self.writes not in ("coarse", "fine"):
+            raise BadBounds(f"writes is coarse or fine, not {self.writes!r}")
+        if self.disk_errors and self.writes != "fine":
+            raise BadBounds("disk_errors needs writes=fine")
+        for name in ("window", "first_counter", "mailbox"):
+            if getattr(self, name) < 1:
+                raise BadBounds(f"{name} is at least 1")
+
+    @property
+    def real_election(self) -> bool:
+        return self.rounds is not None
+
+    @property
+    def last_epoch(self) -> int:
+        return self.epochs + (self.history > 0)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        members = range(1, self.servers + self.observers + 1)
+        return Ensemble(frozenset(members[: self.servers]), frozenset(members[self.servers :]))

@@ -1,0 +1,52 @@
+"""Renaming servers. Sound only where no real votes are compared, since ids break ties between votes."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from itertools import groupby, permutations, product
+from typing import Any, get_type_hints
+
+from model_check.engine.model import Symmetry
+from model_check.models.cluster import names
+from model_check.models.cluster.host import Node
+from refimpl.value import Value
+from refimpl.zab.effects import Effect
+from refimpl.zab.ensemble import Ensemble, Sid
+from spec.evaluator import Fn, function
+
+
+@cache
+def field_types(kind: type[Value]) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)
+
+
+def renamed(new: Mapping[int, int], value: Any, annotation: Any = None) -> Any:
+    """`value` with every field that is annotated `Sid` renamed."""
+    if annotation == Sid:
+        return new.get(value, value)
+    if isinstance(value, tuple | frozenset):
+        return type(value)(renamed(new, item, Sid if annotation == frozenset[Sid] else None) for item in value)
+    if isinstance(value, Fn):
+        return function({key: renamed(new, item, Sid if key == "leader" else None) for key, item in value.items()})
+    if isinstance(value, Value):
+        fields = field_types(type(value))
+        value = value.but(
+            **{name: renamed(new, getattr(value, name), fields[name]) for name in value.__struct_fields__}
+        )
+    return in_order(value) if isinstance(value, Node) else value
+
+
+def in_order(node: Node) -> Node:
+    """Adjacent sends to different learners could go in either order, so one order stands for all."""
+    todo: list[Effect] = []
+    for _, run in groupby(node.todo, lambda effect: hasattr(effect, "learner")):
+        todo += sorted(run, key=lambda effect: getattr(effect, "learner", 0))
+    return node.but(todo=tuple(todo))
+
+
+def symmetries(ensemble: Ensemble) -> Iterator[Symmetry]:
+    old = ensemble.members
+    for voters, observers in product(permutations(sorted(ensemble.voters)), permutations(sorted(ensemble.observers))):
+        if [*voters, *observers] != old:
+            new = dict(zip(old, voters + observers, strict=True))
+            cells = {name(a): name(b) for name in (names.server, names.link) for a, b in new.items()}
+            yield Symmetry(cells, partial(renamed, new))

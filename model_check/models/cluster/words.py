@@ -1,0 +1,75 @@
+"""States and messages in the protocol's own words, for the story of a trace."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from model_check.models.cluster.host import History, Node
+from refimpl.zab import effects as do
+from refimpl.zab import messages as say
+from refimpl.zab.election import NO_VOTE, Notification, Vote
+from refimpl.zab.state import Leading, Learning
+from refimpl.zab.zxid import counter_of, epoch_of, pretty
+
+
+def history(txns: Iterable[say.Txn]) -> str:
+    return " ".join(f"{txn.payload}@{pretty(txn.zxid)}" for txn in txns) or "empty"
+
+
+def message(m: say.ToLeader | say.ToLearner) -> str:
+    name = type(m).__name__.upper()
+    match m:
+        case say.FollowerInfo(epoch):
+            return f"{name} acceptedEpoch {epoch}"
+        case say.LeaderInfo(epoch) | say.NewLeader(epoch):
+            return f"{name} epoch {epoch}"
+        case say.AckEpoch(epoch, zxid):
+            return f"{name} {'no promise' if epoch == say.NO_PROMISE else f'currentEpoch {epoch}'}, zxid {pretty(zxid)}"
+        case say.Ack(zxid) if counter_of(zxid) == 0:
+            return f"ACK of NEWLEADER {epoch_of(zxid)}"
+        case say.Diff(zxid) | say.Trunc(zxid) | say.Ack(zxid) | say.Commit(zxid):
+            return f"{name} {pretty(zxid)}"
+        case say.Snap(_, image):
+            return f"{name} {history(cast(History, image))}"
+        case say.Proposal(txn) | say.Inform(txn):
+            return f"{name} {history([txn])}"
+        case say.Request(request):
+            return f"{name} {request}"
+    return name
+
+
+def write(effect: do.Append | do.BlockingWrite) -> str:
+    match effect:
+        case do.Append(txn):
+            return f"logs {history([txn])}"
+        case do.SaveAcceptedEpoch(epoch):
+            return f"writes acceptedEpoch {epoch}"
+        case do.SaveCurrentEpoch(epoch):
+            return f"writes currentEpoch {epoch}"
+        case do.Truncate(zxid):
+            return f"cuts its log after {pretty(zxid)}"
+    return "writes a snapshot"
+
+
+def node(n: Node, voter: bool) -> dict[str, str]:
+    role, leader = "looking", "none"
+    if isinstance(r := n.server.role, Leading):
+        role, leader = f"leading: {r.phase.name.lower()}", "itself"
+    elif isinstance(r, Learning):
+        role, leader = f"{'following' if voter else 'observing'}: {r.phase.name.lower()}", str(r.leader)
+    return {
+        "role": role,
+        "leader": leader,
+        "acceptedEpoch": str(n.disk.accepted_epoch),
+        "currentEpoch": str(n.disk.current_epoch),
+        "snapshot": history(n.disk.snapshot),
+        "log": history(n.disk.log),
+        "applied": history(n.tree),
+    }
+
+
+def vote(v: Vote) -> str:
+    return "nobody" if v.leader == NO_VOTE.leader else f"{v.leader} (epoch {v.epoch}, zxid {pretty(v.zxid)})"
+
+
+def notification(n: Notification) -> str:
+    return f"{n.state.name} round {n.round}, for {vote(n.vote)}"

@@ -1,0 +1,170 @@
+"""The `broadcast` and `zab` models: the reference implementation on a cluster that crashes and loses links.
+
+`zab` runs the real election. `broadcast` replaces it by its contract, under which a looking server may take any voter
+for the leader at any time. That is weaker than what election gives, so what holds there holds with any election. It
+also needs no rounds and no ids, so faults need not be counted and servers are interchangeable.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import Any
+
+from model_check.api.budget import Budget
+from model_check.engine.model import Cell, Kind, Model, Predicate, Property
+from model_check.models.cluster import names, stated
+from model_check.models.cluster.elector import ElectorCell, mailboxes
+from model_check.models.cluster.host import Disk, Host, Node
+from model_check.models.cluster.link import Link
+from model_check.models.cluster.server import ServerCell, Writes
+from model_check.models.cluster.setup import Setup
+from model_check.models.cluster.symmetry import symmetries
+from model_check.models.entry import Bound, Entry
+from refimpl.zab.core import Zab
+from refimpl.zab.messages import Diff, Snap, Trunc, Txn
+from refimpl.zab.peer import Peer
+from refimpl.zab.state import Leading, Learning, Phase
+from refimpl.zab.zxid import make_zxid
+
+
+def build(rules: type[Zab], spec_dir: Path | None, host: type[Host] = Host, **bounds: Any) -> Model:
+    setup = Setup(**bounds)
+    ensemble = setup.ensemble
+    spec = stated.load_spec("zab", ensemble, spec_dir)
+    prior = tuple(Txn(make_zxid(1, n), f"w{n}") for n in range(1, setup.history + 1))
+    disk = Disk(accepted_epoch=1, current_epoch=1, log=prior) if prior else Disk()
+    cells: list[Cell[Any]] = []
+    for sid in ensemble.members:
+        zab = rules(sid, ensemble, setup.window, setup.first_counter)
+        cells.append(ServerCell(host(zab, fine=setup.writes == "fine"), disk, setup))
+        if setup.real_election:
+            assert isinstance(zab, Peer)
+            cells.append(ElectorCell(zab.election, setup))
+    cells += [*map(Link, ensemble.members), *(mailboxes(setup) if setup.real_election else ())]
+    cells += [Budget(names.FAULTS, setup.faults), Writes(setup), stated.Past(spec, prior)]
+    return Model(
+        name="zab" if setup.real_election else "broadcast",
+        cells=cells,
+        properties=[
+            *stated.properties(spec, "zab", "past", names.PAST, spec_dir),
+            *progress(setup),
+            *situations(setup),
+        ],
+        bounds=bounds,
+        symmetries=() if setup.real_election else tuple(symmetries(ensemble)),
+        at_rest=all_served(setup),
+    )
+
+
+def over_servers(setup: Setup, view: Callable[[Node], Hashable], test: Callable[[tuple[Any, ...]], bool]) -> Predicate:
+    return Predicate({names.server(sid): view for sid in setup.ensemble.members}, lambda *views: test(views))
+
+
+def all_served(setup: Setup) -> Predicate:
+    """Every server that is up is serving, unless too few are up."""
+    members = setup.ensemble.members
+    views: dict[str, Callable[[Any], Hashable]] = {
+        names.server(sid): lambda n: n.serving is not None for sid in members
+    }
+    if setup.real_election:
+        views |= {names.elector(sid): lambda elector: elector is not None for sid in members}
+
+    def test(*seen: bool) -> bool:
+        serving, up = seen[: len(members)], seen[len(members) :] or [True] * len(members)
+        return list(serving) == list(up) or not setup.ensemble.is_quorum(
+            s for s, u in zip(members, up, strict=True) if u
+        )
+
+    return Predicate(views, test)
+
+
+def progress(setup: Setup) -> Iterator[Property]:
+    if setup.real_election:
+        sentence = "Once faults stop and a quorum is up, a leader is established and every server that is up serves."
+        yield Property("leader-never-established", Kind.EVENTUALLY, sentence, all_served(setup))
+
+    def known(node: Node) -> Hashable:
+        return node.serving, node.server.last_zxid, bool(node.server.pending)
+
+    def caught_up(views: tuple[Any, ...]) -> bool:
+        serving = {view for view in views if view[0] is not None}
+        return len({epoch for epoch, _, _ in serving}) == len(serving) and not any(open for _, _, open in serving)
+
+    sentence = "Once faults stop, every proposal commits and reaches every server that serves its epoch."
+    yield Property("commit-never-arrives", Kind.EVENTUALLY, sentence, over_servers(setup, known, caught_up))
+
+
+def situations(setup: Setup) -> Iterator[Property]:
+    def in_past(id: str, sentence: str, test: Callable[[Any], bool]) -> Property:
+        return Property(id, Kind.SOMETIMES, sentence, Predicate({names.PAST: test}, bool))
+
+    def on_servers(id: str, sentence: str, test: Callable[[Node], bool], count: int = 1) -> Property:
+        return Property(id, Kind.SOMETIMES, sentence, over_servers(setup, test, lambda seen: sum(seen) >= count))
+
+    def new_delivered(past: Any) -> list[tuple[int, int]]:
+        """For each write of this run that was delivered: the epoch of its zxid, and an epoch in which it was."""
+        return [(t["zxid"][0], d["epoch"]) for d in past["delivered"] for t in d["history"][setup.history :]]
+
+    def dropped(past: Any) -> bool:
+        return any(
+            p[-1]["zxid"][0] < e["epoch"] and p[-1] not in e["history"]
+            for p in past["proposed"]
+            for e in past["established"]
+        )
+
+    def syncing_by(mode: type) -> Callable[[Node], bool]:
+        return lambda node: isinstance(node.server.role, Learning) and isinstance(node.server.role.start, mode)
+
+    def overlapping(node: Node) -> bool:
+        role = node.server.role
+        return isinstance(role, Learning) and role.phase is Phase.SYNCED and bool(role.proposed)
+
+    yield in_past("commit", "A write is committed.", lambda past: bool(new_delivered(past)))
+    yield in_past(
+        "leader-change",
+        "Two servers have each been established.",
+        lambda past: len({e["leader"] for e in past["established"]} - {0}) > 1,
+    )
+    yield in_past(
+        "recovery",
+        "A new leader delivers a write of an earlier epoch.",
+        lambda past: any(a < b for a, b in new_delivered(past)),
+    )
+    yield in_past("proposal-dropped", "A new leader begins without a write that had been proposed.", dropped)
+    for mode in Diff, Trunc, Snap:
+        yield on_servers(
+            f"sync-{mode.__name__.lower()}", f"A learner syncs by {mode.__name__.upper()}.", syncing_by(mode)
+        )
+    yield on_servers("sync-overlaps", "A proposal reaches a learner before UPTODATE.", overlapping)
+    yield on_servers(
+        "two-leading", "Two servers are LEADING at once.", lambda node: isinstance(node.server.role, Leading), 2
+    )
+
+
+SHARED: dict[str, Bound] = {
+    "servers": 3,
+    "observers": 0,
+    "txns": 1,
+    "epochs": 2,
+    "history": 0,
+    "writes": "coarse",
+    "window": 2,
+    "first_counter": 1,
+    "forwarding": False,
+    "disk_errors": False,
+}
+MODELS = [
+    Entry(
+        "broadcast",
+        "Discovery, sync and broadcast, with election replaced by its contract",
+        build,
+        Zab,
+        {**SHARED, "faults": "any"},
+    ),
+    Entry(
+        "zab",
+        "Election, discovery, sync and broadcast together",
+        build,
+        Peer,
+        {**SHARED, "epochs": 1, "rounds": 1, "faults": 1, "mailbox": 1},
+    ),
+]
