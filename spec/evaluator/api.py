@@ -71,18 +71,21 @@ class Spec:
 
         return evaluate
 
-    def action(self, name: str) -> Callable[..., list[dict[str, Value]]]:
-        """`action(name)(state, *args)` gives the next states. One may occur more than once."""
+    def action(self, name: str, partial: bool = False) -> Callable[..., list[dict[str, Value]]]:
+        """`action(name)(state, *args)` gives the next states. One may occur more than once.
+
+        The action must give every variable a value, unless `partial` lets the others keep theirs.
+        """
         run = self._runner(name, "step")
 
         def successors(state: State, *args: Value) -> Any:
-            return run(_Reading(state), {}, args, lambda ways: [self._complete(name, state, way) for way in ways])
+            return run(_Reading(state), {}, args, lambda ways: self._states(name, state, partial, ways))
 
         return successors
 
     def initial_states(self, name: str = "Init") -> list[dict[str, Value]]:
         empty = Initial()
-        states = self._runner(name, "init")(empty, empty, (), lambda ways: [self._complete(name, {}, w) for w in ways])
+        states = self._runner(name, "init")(empty, empty, (), lambda ways: self._states(name, {}, False, ways))
         return list(states)
 
     def why_disabled(self, name: str, state: State, *args: Value) -> Place | None:
@@ -116,25 +119,31 @@ class Spec:
 
         return run
 
-    def require_complete(self, definition: Definition, updates: Updates) -> None:
+    def require_complete(self, action: str, place: Place, updates: Updates) -> None:
         if len(updates) < len(self.variables):
             missing = ", ".join(name for name in self.variables if name not in updates)
-            raise TlaError(f"{definition.name} gives no value to {missing}", definition.place)
+            raise TlaError(f"{action} gives no value to {missing}", place)
 
-    def _complete(self, name: str, state: State, updates: Updates) -> dict[str, Value]:
-        if len(updates) < len(self.variables):
-            self.require_complete(self.model.definition(name), updates)
-        return {**state, **{key: swap_booleans(value) for key, value in updates.items() if value is not SAME}}
+    def _states(self, name: str, state: State, partial: bool, ways: list[Updates]) -> list[dict[str, Value]]:
+        for updates in ways:
+            if not partial and len(updates) < len(self.variables):
+                self.require_complete(name, self.model.definition(name).place, updates)
+        return [{**state, **{key: swap_booleans(new) for key, new in way.items() if new is not SAME}} for way in ways]
 
 
-def load(path: Path | str, constants: Mapping[str, Value] | None = None) -> Spec:
-    """Load a module. A constant, or a definition to replace, is given a value, a Python callable or a `Substitute`."""
+def load(
+    path: Path | str, constants: Mapping[str, Value] | None = None, places: Mapping[str, Place] | None = None
+) -> Spec:
+    """Load a module. A constant, or a definition to replace, is given a value, a Python callable or a `Substitute`.
+
+    `places` says where each constant was written down, for error messages.
+    """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     constants = constants or {}
     shape = {name: value if isinstance(value, Substitute) else None for name, value in constants.items()}
     key = Path(path), frozenset(shape.items())
     if key not in _linked or any(read_text(each.file) != each.text for each in _linked[key][0].sources.values()):
-        _linked[key] = Model(Path(path), shape), Program()
+        _linked[key] = Model(Path(path), shape, places or {}), Program()
     model, program = _linked[key]
     try:
         given = {name: _inward(value) for name, value in constants.items() if not shape[name]}

@@ -26,6 +26,10 @@ class Undefined(Exception):
     """Raised by running code, which does not know its place; the caller finds that in the traceback."""
 
 
+class AssertFailed(Undefined):
+    pass
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors="surrogateescape")

@@ -107,9 +107,9 @@ class Expressions:
         elif mode == "lazy":
             out.line(f"{name}_state = {name}_value = None")
         extra = ["x"] if mode in ("member", "apply") else []
-        with out.section(f"def {name}({', '.join(['s', 't', *parameters, *extra])})"), self.at(body):
-            with self.using(state="s", updates="t"):
-                out.line(f"return {self.body(definition, mode, name)}")
+        header = f"def {name}({', '.join(['s', 't', *parameters, *extra])})"
+        with out.section(header), self.at(body), self.using(state="s", updates="t"):
+            out.line(f"return {self.body(definition, mode, name)}")
 
     def body(self, definition: Definition, mode: str, name: str) -> str:
         body, out = definition.body, self.out
@@ -342,7 +342,7 @@ class Expressions:
         if function.kind == "function":
             return self.apply_function(function, self.atom(self.value(key)))
         if key.kind == "literal" and type(key.data) is str:
-            return f"{self.atom(self.value(function)) if function.kind == 'literal' else self.value(function)}[{key.data!r}]"
+            return f"{self.value(function)}[{key.data!r}]"
         table, index = self.atom(self.value(function)), self.atom(self.value(key))
         return f"({table}[{index}] if type({table}) is Fn else at({table}, {index}))"
 

@@ -27,7 +27,7 @@ class Exports(NamedTuple):
 class Model:
     """A root module, linked. A key of `constants` is `Name`, or `Module!Name` to replace it inside that module."""
 
-    def __init__(self, file: Path, constants: Mapping[str, Substitute | None]) -> None:
+    def __init__(self, file: Path, constants: Mapping[str, Substitute | None], places: Mapping[str, Place]) -> None:
         self.file = file
         self.sources: dict[Path, Source] = {}
         self.variables: list[str] = []
@@ -39,14 +39,14 @@ class Model:
         self.link(file, self.declare, {})
         self.symbols = self.scopes[-1].symbols
         for name, replacement in constants.items():
-            self.override(name, replacement)
+            self.override(name, replacement, places.get(name))
 
-    def definition(self, name: str) -> Definition:
+    def definition(self, name: str, place: Place | None = None) -> Definition:
         symbol: Symbol | None = Instance(self.symbols)
         for part in name.split("!"):
             symbol = symbol.symbols.get(part) if isinstance(symbol, Instance) else None
         if not isinstance(symbol, Definition):
-            raise TlaError(f"{self.file} does not define {name}")
+            raise TlaError(f"{self.file} does not define {name}", place)
         return symbol
 
     def declare(self, declared: Bound, place: Place, variable: bool) -> Definition:
@@ -60,17 +60,17 @@ class Model:
         self.constants.append(Definition(declared.name, [Bound("_") for _ in range(declared.arity)], place, unset))
         return self.constants[-1]
 
-    def override(self, key: str, replacement: Substitute | None) -> None:
+    def override(self, key: str, replacement: Substitute | None, place: Place | None) -> None:
         module, _, name = key.rpartition("!")
         inside = [scope.symbols.get(name) for scope in self.scopes if scope.source.file.stem == module]
         if name in MODULES.get(module, ()):
             inside = [self.builtins[name]]
-        for target in [each for each in inside if isinstance(each, Definition)] or [self.definition(key)]:
+        for target in [each for each in inside if isinstance(each, Definition)] or [self.definition(key, place)]:
             if isinstance(target, Primitive):
                 if target.kind == "variable":
                     raise TlaError(f"{name} is a variable, not a constant", target.place)
                 target.overridden = True
-            other = self.definition(replacement.name) if replacement else None
+            other = self.definition(replacement.name, place) if replacement else None
             if other and len(other.parameters) != len(target.parameters):
                 raise TlaError(f"{other.name} cannot replace {name}: their numbers of arguments differ", other.place)
             target.resolve = _replacement(key, other, target.place)

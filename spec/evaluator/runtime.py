@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from spec.evaluator.errors import Undefined
+from spec.evaluator.errors import AssertFailed, Undefined
 from spec.evaluator.values import FALSE, TRUE, Failed, Fn, Value, brief, function, items, wrong
 
 MAX_SET = 1_000_000  # TLC's limit too
@@ -108,7 +108,7 @@ def domain(value: Value) -> Set:
 
 
 def images(value: Value) -> Iterable[Value]:
-    return value if type(value) is tuple else value.values()  # type: ignore[no-any-return]
+    return value if type(value) is tuple else value.values()
 
 
 def components(value: Value, count: int) -> Value:
@@ -213,7 +213,9 @@ def merge(left: Value, right: Value) -> Value:
 
 
 def check(condition: bool, message: Any) -> bool:
-    return condition or fail(f"Assert failed: {brief(message)}")
+    if not condition:
+        raise AssertFailed(f"Assert failed: {brief(message)}")
+    return True
 
 
 def has_type(value: Value, kind: type) -> bool:

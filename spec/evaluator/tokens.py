@@ -37,16 +37,12 @@ INFIX = _ranges(
 PREFIX = _ranges(
     (4, 4, "~"), (4, 15, "[] <> ENABLED UNCHANGED"), (8, 8, "SUBSET UNION"), (9, 9, "DOMAIN"), (12, 12, "-")
 )
-SYNONYMS = {
-    word: words[0]
-    for row in r"""
-        /\ \land; \/ \lor; ~ \lnot \neg; <=> \equiv; # /=; <= =< \leq; >= \geq; \cup \union; \cap \intersect;
-        \X \times; \o \circ; \oplus (+); \ominus (-); \odot (.); \oslash (/); \otimes (\X); \A \forall; \E \exists;
-        CONSTANT CONSTANTS; VARIABLE VARIABLES; ASSUME ASSUMPTION AXIOM; THEOREM LEMMA PROPOSITION COROLLARY
-    """.split(";")
-    for words in [row.split()]
-    for word in words
-}
+_SPELLINGS = r"""
+    /\ \land; \/ \lor; ~ \lnot \neg; <=> \equiv; # /=; <= =< \leq; >= \geq; \cup \union; \cap \intersect;
+    \X \times; \o \circ; \oplus (+); \ominus (-); \odot (.); \oslash (/); \otimes (\X); \A \forall; \E \exists;
+    CONSTANT CONSTANTS; VARIABLE VARIABLES; ASSUME ASSUMPTION AXIOM; THEOREM LEMMA PROPOSITION COROLLARY
+"""
+SYNONYMS = {word: row.split()[0] for row in _SPELLINGS.split(";") for word in row.split()}
 _PUNCTUATION = "== <- -> |-> << >> >>_ ]_ :: ' ^+ ^* ^#"
 _SYMBOLS = {symbol for symbol in (*INFIX, *PREFIX, *SYNONYMS, *_PUNCTUATION.split()) if not symbol[-1].isalpha()}
 _TOKEN = re.compile(
