@@ -5,98 +5,177 @@ counts and the choice among failures the same however the work was shared out.
 """
 
 import errno
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
 import psutil
 
-from model_check.engine.explorer import Explorer, Threads
+from model_check.engine.audit import audit
+from model_check.engine.checkpoint import Checkpoint
+from model_check.engine.explorer import Explorer, Threads, WorkerLost
+from model_check.engine.liveness import Cycles
 from model_check.engine.memo import Memo
-from model_check.engine.model import Kind, Model, Step
+from model_check.engine.model import Kind, Model, Signal
 from model_check.engine.piles import Budget
-from model_check.engine.result import DEADLOCK, Options, Result, Stop, Trace, Verdict
-from model_check.engine.traces import fault_in, follow, not_reproducible, path_to
+from model_check.engine.result import CheckError, Options, Result, Stop, Trace, Verdict
+from model_check.engine.traces import follow, judged, path_to
 from model_check.engine.watch import Watch
 
+AUDITED_STATES = 48
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-def cores() -> int:
+
+def _cores() -> int:
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
+def search(model: Model, options: Options, watch: Watch) -> Result:
+    # Symmetry and partial order both hide which moves a cycle starves.
+    liveness = options.liveness and any(stated.kind is Kind.EVENTUALLY for stated in model.properties)
+    memo, budget = Memo(model, liveness, options.reduce and not liveness), Budget(options.memory)
+    with ExitStack() as stack:
+        folder, checkpoint = options.checkpoint, None
+        explorer: Explorer
+        if options.ray is None:
+            explorer = Threads(memo, options.workers or _cores(), budget)
+        elif liveness:
+            raise CheckError("liveness is checked on one machine only")
+        else:
+            from model_check.engine.cluster import connect
+
+            explorer, folder = stack.enter_context(connect(memo, options))
+        stack.enter_context(closing(explorer))
+        if folder:
+            checkpoint = stack.enter_context(closing(Checkpoint(folder, memo, options.checkpoint_every)))
+        return Search(memo, explorer, checkpoint, budget, watch).run(options.witnesses)
+
+
 class Search:
-    def __init__(self, model: Model, options: Options, watch: Watch) -> None:
-        self.model, self.options, self.watch = model, options, watch
-        self.memo = Memo(model, False, options.reduce)
-        self.budget = Budget(options.memory)
-        self.explorer: Explorer = Threads(self.memo, options.workers or cores(), self.budget)
-        self.depth = 0
+    def __init__(
+        self, memo: Memo, explorer: Explorer, checkpoint: Checkpoint | None, budget: Budget, watch: Watch
+    ) -> None:
+        self._memo, self._explorer, self._checkpoint = memo, explorer, checkpoint
+        self._budget, self._watch = budget, watch
+        self._depth = 0
+        self._notes: list[str] = []
+        self._unjudged = [goal.id for goal in memo.questions.goals]
 
-    def run(self) -> Result:
-        with closing(self.explorer):
-            row = self.memo.initial
-            self.explorer.begin((np.array([row], np.int32), np.array([self.memo.fingerprint(row)]), np.array([0])))
+    def run(self, witnesses: bool) -> Result:
+        while True:
             try:
-                stopped = self._explore()
-            except MemoryError:
-                stopped = Stop.MEMORY
-            except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                    raise
-                stopped = Stop.DISK
-            return self._result(stopped)
+                return self._attempt(witnesses)
+            except WorkerLost as lost:
+                self._notes.append(str(lost))
 
-    def _pause(self) -> bool:
-        return self.watch.should_stop(self.budget.limit, self.explorer.counts, self.depth)
+    def _attempt(self, witnesses: bool) -> Result:
+        memo, lasso = self._memo, None
+        try:
+            self._start()
+            stopped = self._explore()
+            if not stopped and not memo.failure:
+                lasso = self._lasso()
+        except MemoryError:
+            stopped = Stop.MEMORY
+        except OSError as error:
+            if error.errno not in DISK_FULL:
+                raise
+            stopped = Stop.DISK
+        shortest = not memo.partial_order
+        failure = judged(memo.model, self._path(memo.failure.serial), memo.checked, shortest) if memo.failure else lasso
+        if not failure and not stopped and memo.reductions:
+            audit(memo.model, memo.questions.predicates, memo.samples(AUDITED_STATES), memo.partial_order)
+        wanted = memo.witnesses if witnesses else {}
+        traces = {id: Trace(follow(memo.model, self._path(serial)), shortest) for id, serial in wanted.items()}
+        return self._result(failure, None if failure else stopped, traces)
+
+    def _start(self) -> None:
+        if self._checkpoint and self._checkpoint.exists():
+            self._depth = self._checkpoint.load(self._explorer)
+            states = self._explorer.counts().states
+            self._notes.append(f"resumed from a checkpoint of {states:,} states, at depth {self._depth}")
+        else:
+            row, self._depth = self._memo.initial, 0
+            self._explorer.begin((np.array([row], np.int32), np.array([self._memo.fingerprint(row)]), np.array([0])))
+            self._save()
+
+    def _save(self) -> None:
+        if self._checkpoint and not self._memo.failure:
+            self._checkpoint.save(self._explorer, self._depth)
+
+    def _save_is_due(self) -> bool:
+        return self._checkpoint is not None and not self._memo.failure and self._checkpoint.is_due()
+
+    def _should_stop(self) -> bool:
+        return self._watch.should_stop(self._budget.limit, self._explorer.counts, self._depth)
 
     def _explore(self) -> Stop | None:
-        while self.explorer.advance(self._pause):
-            if self.memo.failure or not self.explorer.counts()[2]:
+        while True:
+            finished = self._explorer.advance(lambda: self._should_stop() or self._save_is_due())
+            if finished and (self._memo.failure or not self._explorer.counts().waiting):
+                self._save()
                 return None
-            self.explorer.descend()
-            self.depth += 1
-        return self.watch.stop
+            if finished:
+                self._explorer.descend()
+                self._depth += 1
+            if self._should_stop():
+                self._save()
+                return self._watch.stop
+            if self._save_is_due():
+                self._save()
 
-    def _steps_to(self, serial: int) -> tuple[Step, ...]:
-        return follow(self.model, [self.memo.signals[move] for move in path_to(serial, self.explorer.trail)])
+    def _lasso(self) -> tuple[str, Trace] | None:
+        memo = self._memo
+        if not memo.questions.goals:
+            return None
+        assert isinstance(self._explorer, Threads)
+        cycles = Cycles(self._explorer.graph, self._budget, len(memo.signals))
+        for goal in memo.questions.goals:
+            lasso = cycles.lasso(goal.bit)
+            self._unjudged.remove(goal.id)
+            if lasso:
+                stem = self._path(lasso.entry)
+                steps = follow(memo.model, stem + [memo.signals[move] for move in lasso.loop])
+                return goal.id, Trace(steps, loop=len(stem))
+        return None
 
-    def _result(self, stopped: Stop | None) -> Result:
-        memo, model = self.memo, self.model
-        checked = [claim.id if claim.kind else DEADLOCK for claim in memo.questions.claims]
-        violated = trace = None
-        shortest = not memo.partial_order
-        if memo.failure:
-            steps = self._steps_to(memo.failure.serial)
-            fault = fault_in(model, steps[-1].state if steps else model.initial(), checked)
-            if fault is None:
-                raise not_reproducible()
-            violated, trace, stopped = fault.violated, Trace(steps, shortest, raised=fault.raised), None
-        states, totals = self.explorer.counts()[0], self.explorer.totals()
-        group = 1 + len(memo.symmetries)
-        wanted = memo.witnesses if self.options.witnesses else {}
+    def _path(self, serial: int) -> list[Signal]:
+        return [self._memo.signals[move] for move in path_to(serial, self._explorer.trail)]
+
+    def _result(self, failure: tuple[str, Trace] | None, stopped: Stop | None, witnesses: dict[str, Trace]) -> Result:
+        memo, properties = self._memo, self._memo.model.properties
+        states, totals, figures = self._explorer.counts().states, self._explorer.totals(), self._explorer.figures()
+        checked = tuple(id for id in memo.checked if id not in self._unjudged)
+        if figures["bytes_spilled"]:
+            self._notes.append(f"{figures['bytes_spilled'] / 1e6:,.0f} MB went to disk to stay within the memory limit")
+        if self._checkpoint and self._checkpoint.trouble:
+            self._notes.append(self._checkpoint.trouble)
         return Result(
-            verdict=Verdict.VIOLATED if violated else Verdict.INCOMPLETE if stopped else Verdict.HOLDS,
+            verdict=Verdict.VIOLATED if failure else Verdict.INCOMPLETE if stopped else Verdict.HOLDS,
             distinct_states=states,
             transitions=totals.transitions,
-            depth=self.depth,
-            seconds=self.watch.seconds,
+            depth=self._depth,
+            seconds=self._watch.seconds,
             stopped=stopped,
-            collision_chance=min(1.0, states * (states - 1) / 2**65 * group**2 / (2 * group - 1)),
-            violated=violated,
-            trace=trace,
-            checked=tuple(checked),
-            not_checked=tuple(stated.id for stated in model.properties if stated.id not in checked),
-            reached={p.id: p.id in memo.witnesses for p in model.properties if p.kind is Kind.SOMETIMES},
-            witnesses={id: Trace(self._steps_to(serial), shortest) for id, serial in wanted.items()},
+            collision_chance=_collision_chance(states, 1 + len(memo.symmetries)),
+            violated=failure[0] if failure else None,
+            trace=failure[1] if failure else None,
+            checked=checked,
+            not_checked=tuple(stated.id for stated in properties if stated.id not in checked),
+            reached={p.id: p.id in memo.witnesses for p in properties if p.kind is Kind.SOMETIMES},
+            witnesses=witnesses,
             met_bound=totals.met_bound,
-            reductions=("symmetry",) * bool(memo.symmetries) + ("partial order",) * memo.partial_order,
-            workers=self.explorer.workers,
+            reductions=memo.reductions,
+            workers=self._explorer.workers,
             values=memo.value_counts(),
-            figures={
-                "peak_memory": self.watch.peak_memory,
-                "reactions": len(memo.reactions),
-                **self.explorer.figures(),
-            },
+            notes=tuple(self._notes),
+            figures={"peak_memory": self._watch.peak_memory, "reactions": len(memo.reactions), **figures},
             explored=partial(memo.explored, totals.used),
         )
+
+
+def _collision_chance(states: int, images: int) -> float:
+    """The least of n random words equals the least of n others n²/(2n - 1) times as often as one word another."""
+    pairs = states * (states - 1) / 2
+    return min(1.0, pairs / 2**64 * images**2 / (2 * images - 1))

@@ -12,13 +12,17 @@ from typing import Protocol
 import numpy as np
 
 from model_check.engine.kernel.tables import Replica
-from model_check.engine.layout import Array
 from model_check.engine.memo import Memo
-from model_check.engine.piles import Block, Budget
+from model_check.engine.piles import Block, Budget, Pile
 from model_check.engine.store import Store
+from model_check.engine.watch import Counts
 from model_check.engine.worker import Harvest, Totals, Worker, mode_of
 
 SHARE = 2048  # states that are worth waking another thread for
+
+
+class WorkerLost(Exception):
+    """Part of the states went with a worker. The explorer is empty again, and ready to start or restore."""
 
 
 class Explorer(Protocol):
@@ -31,8 +35,8 @@ class Explorer(Protocol):
         """Expand the current level, until `pause` says otherwise. True if it is finished."""
 
     def descend(self) -> None: ...
-    def counts(self) -> tuple[int, int, int]:
-        """States found, transitions taken and states waiting. Cheap, and may be asked from within `pause`."""
+    def counts(self) -> Counts:
+        """This is cheap, and may be asked from within `pause`."""
 
     def totals(self) -> Totals: ...
     def trail(self, serial: int) -> int: ...
@@ -45,8 +49,7 @@ class Explorer(Protocol):
 class Threads:
     def __init__(self, memo: Memo, workers: int, budget: Budget) -> None:
         self.workers = workers
-        self.nodes: list[Array] = []  # the graph, for liveness
-        self.edges: list[Array] = []
+        self.graph = Pile(budget)  # of nodes and edges, for liveness
         self._memo = memo
         self._replica = Replica(len(memo.questions.all), 1 + len(memo.symmetries))
         self._learning = Lock()
@@ -62,7 +65,7 @@ class Threads:
     def advance(self, pause: Callable[[], bool]) -> bool:
         store = self._store
         self._replica.absorb(self._memo.facts())
-        while store.current.count and not pause():
+        while store.current.count:
             busy = self._workers[: 1 + store.current.count // SHARE]
             store.make_room(self._headroom(busy))
             self._halt = False
@@ -74,6 +77,8 @@ class Threads:
                 wait(helpers)
             for helper in helpers:
                 helper.result()
+            if pause():
+                break
         store.settle()
         return not store.current.count
 
@@ -102,8 +107,7 @@ class Threads:
     def _reap(self, harvest: Harvest) -> None:
         self._store.keep(*harvest.found)
         if len(harvest.nodes):
-            self.nodes.append(harvest.nodes.copy())
-            self.edges.append(harvest.edges.copy())
+            self.graph.put(harvest.nodes.copy(), harvest.edges.copy())
         if harvest.wanted:
             with self._learning:
                 self._replica.absorb(self._memo.learn(*harvest.wanted))
@@ -114,8 +118,9 @@ class Threads:
     def descend(self) -> None:
         self._store.descend()
 
-    def counts(self) -> tuple[int, int, int]:
-        return self._store.count, sum(worker.totals.transitions for worker in self._workers), self._store.waiting
+    def counts(self) -> Counts:
+        transitions = sum(worker.totals.transitions for worker in self._workers)
+        return Counts(self._store.count, transitions, self._store.waiting)
 
     def totals(self) -> Totals:
         return sum((worker.totals for worker in self._workers), Totals())
@@ -127,7 +132,7 @@ class Threads:
 
     def dump(self) -> Iterator[tuple[str, Block]]:
         yield from self._store.dump()
-        yield from (("graph", block) for block in zip(self.nodes, self.edges, strict=True))
+        yield from (("graph", block) for block in self.graph)
 
     def restore(self, states: int, totals: Totals, parts: Iterable[tuple[str, Block]]) -> None:
         self._workers[0].totals = totals
@@ -135,8 +140,7 @@ class Threads:
         self._store.next_serial = states
         for part, block in parts:
             if part == "graph":
-                self.nodes.append(block[0])
-                self.edges.append(block[1])
+                self.graph.put(*block)
             else:
                 self._store.restore(part, block)
 
@@ -146,3 +150,4 @@ class Threads:
     def close(self) -> None:
         self._pool.shutdown()
         self._store.close()
+        self.graph.close()

@@ -14,7 +14,7 @@ import numpy as np
 
 from model_check.engine import layout
 from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, scramble, wrap
-from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, Signal, Urge
+from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, Signal, State, Urge
 from model_check.engine.naming import require_same_type, stable_text, unhashable
 from model_check.engine.questions import Claim, Question, Questions
 from model_check.engine.result import CheckError, Explored
@@ -48,6 +48,7 @@ class Memo:
         self.model = model
         self.symmetries = model.symmetries if reduce else ()
         self.partial_order = reduce and declares_eager(model)
+        self.reductions = ("symmetry",) * bool(self.symmetries) + ("partial order",) * self.partial_order
         self._cells = {cell.name: index for index, cell in enumerate(model.cells)}
         if len(self._cells) < len(model.cells) or not 0 < len(model.cells) <= layout.CELL:
             raise CheckError(f"a model needs from 1 to {layout.CELL} cells, each with a name of its own")
@@ -64,11 +65,13 @@ class Memo:
         self.moves: dict[int, tuple[int, ...]] = {}
         self.reactions: dict[int, Outcome] = {}
         self.questions = Questions(model, self.values, liveness)
-        self._asked: set[int] = set()
+        self._asked: dict[int, int] = {}
+        self.checked = tuple(claim.id for claim in self.questions.claims)
         self.failure: Failure | None = None
         self.witnesses: dict[str, int] = {}
 
         self.lessons = array("q")  # each a serial number, then a reaction's key, or 0 and a row
+        self._examples = array("q")  # where those rows start
         self._fresh = Facts._make([] for _ in Facts._fields)._asdict()
         self._fresh["signals"].append(0)
         self._answers_digest = 0
@@ -100,9 +103,9 @@ class Memo:
         self._fresh["traits"].append(self._traits(cell, value, input, outcome) if self.partial_order else 0)
         return outcome
 
-    def learn_state(self, row: Sequence[int], serial: int) -> None:
-        """Learn the moves of a state that was really reached, and put the questions to it."""
-        known = len(self.moves) + len(self._asked)
+    def learn_state(self, row: Sequence[int], serial: int) -> int:
+        """Learn the moves of a state that was really reached, and put the questions to it. Gives its answer."""
+        known, answer = len(self.moves) + len(self._asked), 0
         for cell, value in enumerate(row):
             if value not in self.moves:
                 moves = self.moves[value] = self._moves(cell, value, serial)
@@ -110,10 +113,13 @@ class Memo:
                 self._fresh["values"] += (value, self._run(moves), self._prints[value], *words)
         for question in self.questions.open:
             if (key := self.questions.key(question, row)) not in self._asked:
-                self._asked.add(key)
-                self._fresh["answers"] += (key, self._answer(question, row, serial))
+                self._asked[key] = self._answer(question, row, serial)
+                self._fresh["answers"] += (key, self._asked[key])
+            answer |= self._asked[key]
         if len(self.moves) + len(self._asked) > known:
+            self._examples.append(len(self.lessons) + 2)
             self.lessons.extend((serial, 0, *row))
+        return answer
 
     def learn(self, keys: Sequence[int], serials: Sequence[int], rows: Array) -> Facts:
         """Learn what a kernel wanted. `rows` has a state for each key that is 0."""
@@ -140,6 +146,11 @@ class Memo:
         for words in self._fresh.values():
             words.clear()
         return facts
+
+    def forget_lessons(self) -> None:
+        """Keep only what they taught, when there is no kernel or checkpoint to tell."""
+        del self.lessons[:], self._examples[:]
+        self.facts()
 
     def fail(self, rank: int, serial: int) -> None:
         if self.failure is None or rank < self.failure.rank:
@@ -270,6 +281,14 @@ class Memo:
         """As the kernel computes it."""
         sums = [wrap(sum(words)) for words in zip(*map(self._images, row), strict=True)]
         return wrap(min(sums) * layout.GOLDEN) if self.symmetries else sums[0]
+
+    def state(self, row: Sequence[int]) -> State:
+        return {name: self.values[value] for name, value in zip(self._cells, row, strict=True)}
+
+    def samples(self, count: int) -> list[State]:
+        """About this many reachable states, each of which had something new in it."""
+        starts = self._examples[:: len(self._examples) // count + 1]
+        return [self.state(self.lessons[start : start + len(self._cells)]) for start in starts]
 
     def value_counts(self) -> dict[str, int]:
         return {name: len(numbers) for name, numbers in zip(self._cells, self._numbers, strict=True)}

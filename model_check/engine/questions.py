@@ -12,7 +12,7 @@ from typing import Any
 from model_check.engine.layout import AT_REST, scramble, wrap
 from model_check.engine.model import Kind, Model, Predicate
 from model_check.engine.naming import unhashable
-from model_check.engine.result import CheckError
+from model_check.engine.result import DEADLOCK, CheckError
 
 MAX_GOALS = 62
 _RAISED = -1
@@ -96,7 +96,9 @@ class Questions:
         for index, goal in enumerate(self.goals, 1):
             goal.bit = AT_REST << index
         if rest := model.at_rest:
-            self.claims.append(Claim(len(model.properties), "at_rest", None, rest.test, self._lenses_of(rest), AT_REST))
+            self.claims.append(Claim(len(model.properties), DEADLOCK, None, rest.test, self._lenses_of(rest), AT_REST))
+        self.predicates = [stated.predicate for stated in model.properties if stated.kind is not Kind.EVENTUALLY]
+        self.predicates += [rest] if rest else []
         self.all = self._grouped()
         self.open = self.all
         self.plan = self._plan()

@@ -16,6 +16,10 @@ class CheckError(Exception):
     """The search cannot run: the model breaks the engine's rules, or a checkpoint or cluster is unusable."""
 
 
+def endless_step() -> CheckError:
+    return CheckError("a step of the model does not end: its cells signal one another for ever")
+
+
 class Verdict(Enum):
     HOLDS = "holds"
     VIOLATED = "violated"
@@ -48,10 +52,10 @@ class Options:
     time_limit: float | None = None  # seconds
     memory: int | None = None  # bytes; None: a safe share of the machine
     checkpoint: Path | None = None
-    checkpoint_every: float = 60.0  # seconds
+    checkpoint_every: float = 10.0  # seconds; less often once saving takes long
     simulate: bool = False
     seed: int = 0
-    walks: int | None = None  # None: until the time limit, or 100,000 walks if there is none
+    walks: int | None = None  # None: until the time limit, or 1,000 walks if there is none
     walk_depth: int = 500
     liveness: bool = False  # also check the properties of Kind.EVENTUALLY
     witnesses: bool = False  # give a trace to each property of Kind.SOMETIMES that is reached

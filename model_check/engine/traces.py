@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from model_check.engine.layout import SIGNAL, SIGNAL_BITS
 from model_check.engine.model import Cell, Firing, Kind, Model, Reaction, Refusal, Signal, State, Step, Urge, step
-from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Raised
+from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Raised, Trace
 
 
 class Fault(NamedTuple):
@@ -17,7 +17,7 @@ class Fault(NamedTuple):
     raised: Raised | None = None
 
 
-def not_reproducible() -> CheckError:
+def _not_reproducible() -> CheckError:
     return CheckError("the model is not deterministic: a path that the search took cannot be taken again")
 
 
@@ -45,10 +45,18 @@ def follow(model: Model, signals: Iterable[Signal]) -> tuple[Step, ...]:
     steps, state = [], model.initial()
     for signal in signals:
         if (taken := take(model, state, signal)) is None:
-            raise not_reproducible()
+            raise _not_reproducible()
         steps.append(taken)
         state = taken.state
     return tuple(steps)
+
+
+def judged(model: Model, path: Iterable[Signal], asked: Iterable[str], shortest: bool) -> tuple[str, Trace]:
+    """What is violated at the end of a path on which the search found a failure, and the trace to it."""
+    steps = follow(model, path)
+    if (fault := fault_in(model, steps[-1].state if steps else model.initial(), asked)) is None:
+        raise _not_reproducible()
+    return fault.violated, Trace(steps, shortest, raised=fault.raised)
 
 
 class _Watched(Cell[Any]):

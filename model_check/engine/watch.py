@@ -5,11 +5,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from model_check.engine.piles import resident
 from model_check.engine.result import Options, Progress, Stop
 
 TICK = 0.2  # seconds
+
+
+class Counts(NamedTuple):
+    states: int
+    transitions: int
+    waiting: int
 
 
 class Watch:
@@ -24,7 +31,7 @@ class Watch:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def should_stop(self, memory: int, counts: Callable[[], tuple[int, int, int]], depth: int) -> bool:
+    def should_stop(self, memory: int, counts: Callable[[], Counts], depth: int) -> bool:
         seconds = self.seconds
         if self._options.time_limit is not None and seconds >= self._options.time_limit:
             self.stop = self.stop or Stop.TIME

@@ -12,7 +12,7 @@ from model_check.engine.kernel.tables import Tables
 from model_check.engine.layout import LANES, Array
 from model_check.engine.memo import Memo
 from model_check.engine.piles import Block
-from model_check.engine.result import CheckError
+from model_check.engine.result import CheckError, endless_step
 
 BLOCK = 1 << 15  # states that one call may put out
 MAX_STEPS = 1 << 20
@@ -50,7 +50,7 @@ def _batch(cells: int, steps: int, firings: int) -> Batch:
     stride, states = cells + -cells % kernel.ROW_LANES, kernel.BATCH_STATES
     return Batch._make(
         [
-            *(_rows(states, stride), *_words(5, states + LANES)),
+            *(_rows(states, stride), *_words(6, states + LANES)),
             *(_rows(steps, stride), *_words(4, steps + LANES)[:, :steps]),
             *_words(2, steps + AHEAD),
             *(_words(firings + LANES), _words(firings), _words(LANES)),
@@ -68,7 +68,7 @@ class Worker:
         if steps > MAX_STEPS:
             raise CheckError(f"a state of the model has more than {MAX_STEPS // 2} moves")
         if firings > MAX_FIRINGS:
-            raise CheckError("a step of the model does not end: its cells signal one another for ever")
+            raise endless_step()
         self._batch = _batch(self._cells, steps, firings)
         self.reach = BLOCK + steps  # the most that one call can add to the table
         graph = self.reach if self._mode.goals else 0
@@ -80,8 +80,8 @@ class Worker:
             put_off=_words(kernel.PATIENCE + kernel.BATCH_STATES),
             wanted=_words(8 * kernel.PATIENCE, 2),
             used=self.totals.used,
-            nodes=_words(graph, 3),
-            edges=_words(graph, 3),
+            nodes=_words(graph, 4),
+            edges=_words(graph, 2),
         )
 
     def expand(self, tables: Tables, seen: Array, rows: Array, serials: Array, todo: Array) -> "Harvest":

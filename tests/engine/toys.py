@@ -1,6 +1,8 @@
 """Small models that exercise the engine and know nothing of ZAB."""
 
 import random
+import signal
+from dataclasses import replace
 from itertools import permutations
 
 from model_check.engine.model import (
@@ -15,6 +17,7 @@ from model_check.engine.model import (
     Signal,
     Symmetry,
     Urge,
+    steps,
 )
 
 
@@ -112,3 +115,48 @@ def mutex(count, careless=False):
         ],
         symmetries=[renaming(order) for order in permutations(names)][1:],
     )
+
+
+def assert_replays(model, trace):
+    """Each step is one that the plain model takes from the state before. Gives the states, the initial one first."""
+    states = [model.initial()]
+    for step in trace.steps:
+        assert step in list(steps(model, states[-1]))
+        states.append(step.state)
+    return states
+
+
+def counts(result):
+    return result.distinct_states, result.transitions, result.depth
+
+
+def with_corner(count, limit):
+    """Counters whose one property fails only in the last state of all."""
+    cells = [f"c{i}" for i in range(count)]
+    views = dict.fromkeys(cells, lambda n: n == limit)
+    corner = Property("corner", Kind.ALWAYS, "", Predicate(views, lambda *full: not all(full)))
+    return counters(count, limit, [corner])
+
+
+def shuffles(count):
+    """Every symmetry of `counters`."""
+    names = [f"c{i}" for i in range(count)]
+    return [Symmetry(dict(zip(names, order, strict=True)), whole) for order in permutations(names)][1:]
+
+
+def wheels(count, size, properties=(), optional=False):
+    """Counters that wrap around, so that old states keep coming back."""
+    moves = [Move("turn", Urge.OPTIONAL if optional else Urge.FAIR)]
+    cells = [Machine(f"c{i}", 0, lambda _: moves, lambda n, _: Reaction((n + 1) % size)) for i in range(count)]
+    return Model("wheels", cells, list(properties))
+
+
+def stopping_at(states, options):
+    """Options that press Ctrl-C once this many states are found."""
+
+    def progress(now):
+        if now.distinct_states >= states and not pressed:
+            pressed.append(signal.raise_signal(signal.SIGINT))
+
+    pressed = []
+    return replace(options, progress=progress)

@@ -76,6 +76,7 @@ class Batch(NamedTuple):
     put_off: Array
     busy: Array  # whether a fair move changes it or meets a bound
     hurried: Array  # whether it has an eager step
+    degree: Array  # how many of its edges were recorded
     # For each step.
     rows: Array  # [step, cell]
     parent: Array
@@ -99,8 +100,8 @@ class Output(NamedTuple):
     put_off: Array
     wanted: Array  # [n, (state, the key of a reaction, or 0 for the state's own moves and answers)]
     used: Array  # for each reaction, whether it was part of a step that happened
-    nodes: Array  # [n, (serial number, fingerprint, answer)]
-    edges: Array  # [n, (serial number, fingerprint of the target or 0 past a bound, urge | move)]
+    nodes: Array  # [n, (serial number, fingerprint, answer, degree)]
+    edges: Array  # [n, (fingerprint of the target or 0 past a bound, urge | move)], in the order of the nodes
 
 
 @inner
@@ -160,7 +161,7 @@ def _gather(tables: Tables, batch: Batch, out: Output, states: Array, todo: Arra
         raw(batch.parent_print)[count] = fingerprint
         raw(batch.answer)[count] = answer
         raw(batch.put_off)[count] = answer < 0
-        raw(batch.busy)[count] = raw(batch.hurried)[count] = 0
+        raw(batch.busy)[count] = raw(batch.hurried)[count] = raw(batch.degree)[count] = 0
         count += 1
     return count, steps
 
@@ -312,7 +313,7 @@ def _admit(batch: Batch, out: Output, seen: Array, serials: Array, todo: Array, 
 
 
 @inner
-def _record(batch: Batch, out: Output, serials: Array, todo: Array, first: int, steps: int, goals: int) -> None:
+def _record(batch: Batch, out: Output, steps: int, goals: int) -> None:
     """Keep the edges that a path could follow for ever while it misses a goal."""
     counts, edges = raw(out.counts), raw(out.edges)
     for step in range(steps):
@@ -320,10 +321,9 @@ def _record(batch: Batch, out: Output, serials: Array, todo: Array, first: int, 
         missed = raw(batch.answer)[state] & goals != goals and not raw(batch.put_off)[state]
         if missed and move & URGE != FAULT and _possible(batch, step):
             target = raw(batch.parent_print)[state] + raw(batch.change)[step]
-            at = 3 * counts[EDGES]
-            edges[at] = raw(serials)[raw(todo)[first + state]]
-            edges[at + 1] = 0 if raw(batch.status)[step] else target
-            edges[at + 2] = move
+            edges[2 * counts[EDGES]] = 0 if raw(batch.status)[step] else target
+            edges[2 * counts[EDGES] + 1] = move
+            raw(batch.degree)[state] += 1
             counts[EDGES] += 1
 
 
@@ -339,8 +339,9 @@ def _conclude(batch: Batch, out: Output, mode: Mode, serials: Array, todo: Array
         if mode.deadlock and not (raw(batch.busy)[index] | answer & AT_REST | counts[DEADLOCKED]):
             counts[DEADLOCKED] = state + 1
         if answer & mode.goals != mode.goals:
-            at = 3 * counts[NODES]
-            nodes[at], nodes[at + 1], nodes[at + 2] = raw(serials)[state], raw(batch.parent_print)[index], answer
+            at = 4 * counts[NODES]
+            nodes[at], nodes[at + 1] = raw(serials)[state], raw(batch.parent_print)[index]
+            nodes[at + 2], nodes[at + 3] = answer, raw(batch.degree)[index]
             counts[NODES] += 1
 
 
@@ -363,7 +364,7 @@ def expand(
         if mode.deadlock:
             _find_busy(batch, steps)
         if mode.goals:
-            _record(batch, out, serials, todo, first, steps, mode.goals)
+            _record(batch, out, steps, mode.goals)
         if mode.partial_order:
             taken = _keep_eager(tables, batch, steps, firings, taken)
         if mode.symmetry:

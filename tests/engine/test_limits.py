@@ -1,0 +1,202 @@
+"""Spilling to disk, and checkpoints."""
+
+import errno
+import json
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from model_check.engine import piles, watch
+from model_check.engine.model import Kind
+from model_check.engine.result import CheckError, Options, Stop, Verdict
+from model_check.engine.search import check
+from tests.engine.toys import assert_replays, counters, counts, mutex, stated, stopping_at, wheels, with_corner
+
+WHEELS = (9**6, 6 * 9**6, 48)
+
+
+@pytest.fixture
+def cramped(monkeypatch):
+    """A budget with room for the smallest table and for no block."""
+    monkeypatch.setattr(piles, "TABLE_SHARE", 0)
+    monkeypatch.setattr(piles, "PILE_SHARE", 0)
+
+
+@pytest.fixture
+def saving(tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "TICK", 0)
+    return Options(checkpoint=tmp_path / "saved")
+
+
+def no_space(*_, **__):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_spilling_keeps_the_counts(cramped, workers):
+    result = check(wheels(6, 9), Options(workers=workers))
+    assert (result.verdict, counts(result)) == (Verdict.HOLDS, WHEELS)
+    assert "went to disk" in result.notes[0]
+
+
+def test_a_trace_is_read_back_from_disk(cramped):
+    model = with_corner(6, 8)
+    assert len(assert_replays(model, check(model).trace)) == 49
+
+
+def test_a_full_disk_while_spilling_is_incomplete(cramped, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", no_space)
+    assert check(wheels(3, 9)).stopped is Stop.DISK
+
+
+def test_a_limit_too_small_to_start_is_incomplete():
+    assert check(wheels(6, 9), Options(memory=1000)).stopped is Stop.MEMORY
+
+
+def test_a_search_stopped_again_and_again_counts_the_same(saving):
+    for states, workers in ((1000, 1), (200_000, 2), (400_000, 3)):
+        assert check(wheels(6, 9), stopping_at(states, replace(saving, workers=workers))).stopped is Stop.INTERRUPTED
+    result = check(wheels(6, 9), saving)
+    assert (result.verdict, counts(result)) == (Verdict.HOLDS, WHEELS)
+    assert result.notes[0].startswith("resumed from a checkpoint of 4")
+    assert len(list(result.explored())) == 54
+    assert counts(check(wheels(6, 9), saving)) == WHEELS
+
+
+def test_checkpoints_and_spilling_together(saving, cramped):
+    check(wheels(6, 9), stopping_at(300_000, saving))
+    assert counts(check(wheels(6, 9), saving)) == WHEELS
+
+
+def test_traces_witnesses_and_lassos_reach_back_before_a_checkpoint(saving):
+    early = stated(Kind.SOMETIMES, "early", ["c1"], lambda n: n == 2)
+    rests = stated(Kind.EVENTUALLY, "rests", ["c0"], lambda n: n == 3)
+    model, options = wheels(3, 9, [early, rests], optional=True), replace(saving, liveness=True, witnesses=True)
+    check(model, stopping_at(300, options))
+    result = check(model, options)
+    assert (result.violated, result.trace.loop, len(result.witnesses["early"].steps)) == ("rests", 0, 2)
+
+
+KILLED = """
+import os, signal, sys
+from pathlib import Path
+from model_check.engine.model import Move, Reaction
+from model_check.engine.result import Options
+from model_check.engine.search import check
+from tests.engine.toys import Machine, Model
+
+words = frozenset("abcde")  # in another order for each hash seed
+cells = [Machine(word, frozenset(), lambda _: map(Move, words), lambda s, w: Reaction(s ^ {w})) for word in "xyz"]
+if sys.argv[2] == "die":
+    saves = iter(range(7))
+    os.fsync = lambda _: next(saves, None) is None and os.kill(os.getpid(), signal.SIGKILL)
+result = check(Model("sets", cells, []), Options(checkpoint=Path(sys.argv[1]), checkpoint_every=0))
+print(result.distinct_states, result.transitions, result.depth, *result.notes)
+"""
+
+
+def test_killed_while_saving_and_resumed_under_another_hash_seed(tmp_path):
+    def run(fate, seed):
+        command, root = [sys.executable, "-c", KILLED, tmp_path, fate], Path(__file__).parents[2]
+        return subprocess.run(
+            command, cwd=root, env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True, text=True
+        )
+
+    assert run("die", "1").returncode == -9
+    assert run("live", "2").stdout.startswith(f"{2**15} {15 * 2**15} 15 resumed")
+
+
+def test_a_full_disk_keeps_the_last_checkpoint_and_the_search(saving, monkeypatch):
+    check(wheels(3, 9), stopping_at(100, saving))
+    before = (saving.checkpoint / "checkpoint.zip").read_bytes()
+    monkeypatch.setattr(os, "fsync", no_space)
+    result = check(wheels(3, 9), saving)
+    assert (result.verdict, result.distinct_states) == (Verdict.HOLDS, 9**3)
+    assert "No space left" in result.notes[-1]
+    assert (saving.checkpoint / "checkpoint.zip").read_bytes() == before
+    assert sorted(path.name for path in saving.checkpoint.iterdir()) == ["checkpoint.zip", "lock"]
+
+
+@pytest.mark.parametrize(
+    ("other", "reduce", "complaint"),
+    [
+        (counters(2, 2), True, "with model mutex and not counters"),
+        (replace(mutex(3), bounds={"clients": 3}), True, "with bounds"),
+        (replace(mutex(3), properties=[]), True, "with properties"),
+        (mutex(3), False, "with reductions"),
+        (mutex(3, careless=True), True, "behaves differently"),
+    ],
+)
+def test_another_search_is_refused(saving, other, reduce, complaint):
+    check(mutex(3), saving)
+    with pytest.raises(CheckError, match=complaint):
+        check(other, replace(saving, reduce=reduce))
+
+
+def test_changed_code_is_refused(saving, tmp_path):
+    source = tmp_path / "mine.py"
+    text = (
+        "from tests.engine.toys import *\nmodel = counters(2, 3, [stated(Kind.ALWAYS, 'p', ['c0'], lambda n: n < 8)])"
+    )
+    source.write_text(text)
+    check(runpy.run_path(source, run_name="mine")["model"], saving)
+    source.write_text(text.replace("8", "9"))
+    with pytest.raises(CheckError, match="code of mine changed"):
+        check(runpy.run_path(source, run_name="mine")["model"], saving)
+
+
+def rewrite(path, member, write):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            with archive.open(name, "w") as file:
+                write(file, content) if name == member else file.write(content)
+
+
+def later_format(path):
+    rewrite(path, "header.json", lambda file, old: file.write(json.dumps(json.loads(old) | {"format": 2}).encode()))
+
+
+def pickled(path):
+    rewrite(path, "memo/0/0.npy", lambda file, _: np.save(file, np.array([{}]), allow_pickle=True))
+
+
+def flipped(path):
+    content = bytearray(path.read_bytes())
+    content[content.index(b"trail/") + 200] ^= 1
+    path.write_bytes(content)
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-99])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [(later_format, "has format 2"), (pickled, "allow_pickle=False"), (flipped, "damaged"), (cut_short, "damaged")],
+)
+def test_a_spoiled_checkpoint_is_refused(saving, spoil, complaint):
+    check(mutex(3), saving)
+    spoil(saving.checkpoint / "checkpoint.zip")
+    with pytest.raises(CheckError, match=complaint):
+        check(mutex(3), saving)
+
+
+def test_two_searches_cannot_share_a_checkpoint(saving):
+    with pytest.raises(CheckError, match="another search is using"):
+        check(mutex(3), replace(saving, progress=lambda _: check(mutex(3), saving)))
+
+
+def test_a_folder_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(CheckError, match="cannot keep a checkpoint in"):
+        check(mutex(3), Options(checkpoint=tmp_path / "file"))

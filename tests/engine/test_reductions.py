@@ -1,0 +1,117 @@
+from dataclasses import replace
+from math import comb
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Reaction, Signal, Symmetry, Urge
+from model_check.engine.result import DEADLOCK, CheckError, Options, Verdict
+from model_check.engine.search import check
+from tests.engine.toys import Machine, assert_replays, counter, counters, counts, mutex, shuffles, stated, whole
+from tests.support.plain_search import plain_search
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_symmetry_counts_each_orbit_once(workers):
+    result = check(counters(5, 24, symmetries=shuffles(5)), Options(workers=workers))
+    assert (result.distinct_states, result.depth, result.reductions) == (comb(24 + 5, 5), 120, ("symmetry",))
+
+
+def test_symmetry_renames_what_values_hold():
+    assert check(mutex(4)).distinct_states == 5
+    assert counts(check(mutex(4), Options(reduce=False))) == counts(plain_search(mutex(4)))
+
+
+def test_a_counterexample_under_symmetry_is_a_shortest_one_of_the_whole_model():
+    model = mutex(4, careless=True)
+    trace = check(model).trace
+    assert len(assert_replays(model, trace)) - 1 == plain_search(model).broken["exclusive"]
+    assert trace.shortest
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Model("uneven", [counter("c0", 2), counter("c1", 4)], []),
+        counters(2, 3, [stated(Kind.SOMETIMES, "partial", ["c0"], lambda n: n == 3)]),
+    ],
+)
+def test_a_false_symmetry_is_refused(model):
+    with pytest.raises(CheckError, match="symmetry"):
+        check(replace(model, symmetries=[Symmetry({"c0": "c1", "c1": "c0"}, whole)]))
+
+
+class Inbox(Cell):
+    """Counts messages. A crash loses them, and its owner learns of each one that it delivers."""
+
+    initial = 0
+
+    def __init__(self, name, owner=None):
+        self.name, self.owner = name, owner
+
+    def moves(self, waiting):
+        return [Move("deliver"), Move("crash", Urge.FAULT)] if waiting else []
+
+    def react(self, waiting, input):
+        told = (Signal(self.owner, "message"),) if self.owner and input == "deliver" else ()
+        return Reaction({"send": waiting + 1, "deliver": waiting - 1, "crash": 0}[input], told)
+
+    def eager(self, waiting, input):
+        return input == "deliver"
+
+    def backlog(self, waiting):
+        return waiting
+
+
+def chatter(properties=(), owner=None, **more):
+    """Three senders, each of three messages."""
+
+    def sender(i):
+        return Machine(
+            f"s{i}", 0, lambda n: [Move(0)] * (n < 3), lambda n, _: Reaction(n + 1, (Signal(f"in{i}", "send"),))
+        )
+
+    tally = Machine("tally", 0, react=lambda n, _: Reaction(n + 1))
+    cells = [*map(sender, range(3)), *(Inbox(f"in{i}", owner) for i in range(3)), tally]
+    return Model("chatter", cells, list(properties), **more)
+
+
+def test_eager_steps_cut_the_states():
+    reduced, whole = check(chatter()), check(chatter(), Options(reduce=False))
+    assert (reduced.distinct_states, whole.distinct_states) == (4**3 + 3 * 3 * 4**2, 10**3)
+    assert (reduced.reductions, whole.reductions) == (("partial order",), ())
+
+
+@given(st.lists(st.sampled_from(["s0", "s1", "in0", "in1", "in2"]), min_size=1, max_size=3, unique=True), st.data())
+def test_eager_steps_hide_no_violation(cells, data):
+    bad = data.draw(st.tuples(*[st.integers(0, 4)] * len(cells)))
+    model = chatter([stated(Kind.ALWAYS, "avoids", cells, lambda *values: values != bad)])
+    result = check(model)
+    assert result.verdict is check(model, Options(reduce=False)).verdict
+    if result.trace:
+        assert not model.properties[0].predicate(assert_replays(model, result.trace)[-1])
+        assert not result.trace.shortest
+
+
+def test_eager_steps_hide_no_deadlock():
+    assert check(chatter(at_rest=Predicate({}, lambda: False))).violated == DEADLOCK
+
+
+def test_eager_steps_in_a_cycle_do_not_starve_the_rest():
+    class Spinner(Inbox):
+        initial = 1
+
+        def moves(self, waiting):
+            return [Move("deliver")]
+
+        def react(self, waiting, input):
+            return Reaction(1 - waiting)
+
+    model = Model("spin", [Spinner("spin"), counter("c", 3)], [stated(Kind.ALWAYS, "low", ["c"], lambda n: n < 3)])
+    assert check(model).verdict is Verdict.VIOLATED
+
+
+def test_a_false_promise_of_eagerness_is_refused():
+    with pytest.raises(CheckError, match="eager, but it does not commute with in.'s 'crash'"):  # noqa: RUF043
+        check(chatter(owner="tally"))
