@@ -10,7 +10,8 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,20 +66,20 @@ def model(name: str) -> Entry:
 
 def variant(name: str, of: Entry | None = None) -> Variant:
     """The variant of a model, or one written for another model with the same rules. Without `of`, of any model."""
-    other: Variant
-    for other in _named("VARIANTS", name):
+    named: Callable[[], Iterator[Variant]] = partial(_named, "VARIANTS", name)
+    for other in named():
         if of is None or other.model == of.name:
             return other
     if of is None:
         raise unknown("variant", name, [other.name for other in variants()])
-    for other in _named("VARIANTS", name):
-        if _replaces_a_rule_of(other, of):
+    for other in named():
+        if replaces_a_rule_of(other, of):
             return other
         raise BadRequest(f"{name} is a variant of {other.model}, not of {of.name}")
     raise unknown("variant", name, [other.name for other in variants() if other.model == of.name], f"{of.name} has")
 
 
-def _replaces_a_rule_of(variant: Variant, entry: Entry) -> bool:
+def replaces_a_rule_of(variant: Variant, entry: Entry) -> bool:
     return entry.rules.__module__.startswith("refimpl.") and issubclass(variant.rules, entry.rules)
 
 

@@ -17,7 +17,7 @@ from model_check.catalogue import BadRequest
 from model_check.engine.model import Kind, Model, Move, Property, Refusal, State, Step, Urge, step
 from model_check.engine.result import DEADLOCK, STEP_RAISED, Raised, Result, Trace, Verdict
 from model_check.models.entry import Bound
-from model_check.story import told
+from model_check.story import scene
 from model_check.subject import Subject
 from model_check.words import words
 
@@ -72,7 +72,7 @@ def _entries(model: Model, trace: Trace) -> Iterator[tuple[str, str]]:
 
     state = model.initial()
     for taken in trace.steps:
-        yield name(state, taken.firings[0].cell, taken.move), told(model, taken.firings)[1]
+        yield name(state, taken.firings[0].cell, taken.move), scene(model, state, taken).text
         state = taken.state
     if (raised := trace.raised) and raised.move:
         yield name(state, raised.firings[0].cell if raised.firings else raised.where, raised.move), "this step raises"

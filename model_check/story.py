@@ -1,36 +1,44 @@
 """A trace in protocol words: what each step did, which messages it delivered, and what it changed."""
 
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from model_check.engine.model import Arrow, Firing, Model, State
+from model_check.engine.model import Arrow, Model, State, Step
 from model_check.engine.result import Raised, Trace
 from model_check.words import words
 
 Fields = Mapping[str, Mapping[str, str]]  # cell -> field -> value
+Changes = dict[str, dict[str, tuple[str, str]]]  # cell -> field -> old and new, of those that differ
 ABSENT = "-"
 
 
 @dataclass(frozen=True)
 class Scene:
-    text: str
+    clauses: tuple[str, ...]
     actor: str  # the cell that the step is mainly about
     arrows: tuple[Arrow, ...]
     before: Fields
     after: Fields
 
     @property
-    def changes(self) -> dict[str, dict[str, tuple[str, str]]]:
-        """For each cell that changed, the old and the new value of each field that did."""
-        changes: dict[str, dict[str, tuple[str, str]]] = {}
-        for cell in {**self.after, **self.before}:
-            old, new = self.before.get(cell, {}), self.after.get(cell, {})
-            for field in {**new, **old}:
-                if old.get(field) != new.get(field):
-                    changes.setdefault(cell, {})[field] = (old.get(field, ABSENT), new.get(field, ABSENT))
-        return changes
+    def text(self) -> str:
+        return "; ".join(self.clauses)
+
+    @property
+    def changes(self) -> Changes:
+        return changes(self.before, self.after)
+
+
+def changes(before: Fields, after: Fields) -> Changes:
+    found: Changes = {}
+    for cell in {**after, **before}:
+        old, new = before.get(cell, {}), after.get(cell, {})
+        for field in {**new, **old}:
+            if old.get(field) != new.get(field):
+                found.setdefault(cell, {})[field] = (old.get(field, ABSENT), new.get(field, ABSENT))
+    return found
 
 
 @dataclass(frozen=True)
@@ -60,22 +68,19 @@ def shown(model: Model, state: State) -> Fields:
     return {cell.name: fields for cell in model.cells if (fields := cell.show(state[cell.name]))}
 
 
-def told(model: Model, firings: Iterable[Firing]) -> tuple[str, str]:
-    """The first cell of a step that has something to tell, and all that the step's cells tell."""
-    firings = list(firings)
-    clauses = [(f.cell, text) for f in firings if (text := model.cell(f.cell).tell(f.before, f.input))]
-    clauses = clauses or [(firings[0].cell, f"{firings[0].cell}: {words(firings[0].input)}")]
-    return clauses[0][0], "; ".join(text for _, text in clauses)
+def scene(model: Model, before: State, step: Step) -> Scene:
+    cells = [(model.cell(firing.cell), firing) for firing in step.firings]
+    told = [(cell.name, text) for cell, firing in cells if (text := cell.tell(firing.before, firing.input))]
+    mover = step.firings[0].cell
+    told = told or [(mover, f"{mover}: {words(step.move.input)}")]
+    arrows = tuple(arrow for cell, firing in cells if (arrow := cell.arrow(firing.before, firing.input)))
+    return Scene(tuple(text for _, text in told), told[0][0], arrows, shown(model, before), shown(model, step.state))
 
 
 def narrate(model: Model, trace: Trace) -> Story:
-    views = [shown(model, state) for state in (model.initial(), *(step.state for step in trace.steps))]
-    scenes = []
-    for step, before, after in zip(trace.steps, views, views[1:], strict=False):
-        actor, text = told(model, step.firings)
-        arrows = (model.cell(firing.cell).arrow(firing.before, firing.input) for firing in step.firings)
-        scenes.append(Scene(text, actor, tuple(arrow for arrow in arrows if arrow), before, after))
-    return Story(views[0], tuple(scenes), trace.shortest, trace.loop, trace.raised and _explain(trace.raised))
+    states = [model.initial(), *(step.state for step in trace.steps)]
+    scenes = tuple(scene(model, state, step) for state, step in zip(states, trace.steps, strict=False))
+    return Story(shown(model, states[0]), scenes, trace.shortest, trace.loop, trace.raised and _explain(trace.raised))
 
 
 def _explain(raised: Raised) -> str:

@@ -57,14 +57,16 @@ def resolve(
     except BadBounds as error:
         raise BadRequest(str(error)) from error
     except Exception as error:
-        if file is None:
+        if not (blamed := file or spec_dir):
             raise
-        raise BadRequest(catalogue.blame(error, file)) from error
+        raise BadRequest(catalogue.blame(error, blamed)) from error
     users_own = file or isinstance(model, Entry) or isinstance(variant, Variant)
     return Subject(entry, chosen, settled, vetted(built) if users_own else built)
 
 
 def _by_name(model: str | Path | Entry | None, variant: str | Variant | None) -> tuple[Entry, Variant | None]:
+    if isinstance(model, str | Path) and Path(model).suffix and Path(model).is_file():
+        raise BadRequest(f"{model} is neither a .py nor a .tla file; a scenario goes after --scenario")
     entry = model if model is None or isinstance(model, Entry) else catalogue.model(str(model))
     chosen = catalogue.variant(variant, entry) if isinstance(variant, str) else variant
     return entry or catalogue.model(chosen.model if chosen else DEFAULT_MODEL), chosen

@@ -29,6 +29,7 @@ class Checked:
     trace: Trace | None = None  # the steps behind the story
     shows: str | None = None  # the property that the story is about
     subject: Subject | None = None  # None for a TLA+ file
+    one_run: bool = False  # a scenario was run, and nothing was searched
 
     @property
     def verdict(self) -> str:
@@ -71,6 +72,10 @@ class Checked:
             summary |= {"loop": story.loop, "error": story.error}
         return summary
 
+    def __bool__(self) -> bool:
+        """So that `assert check(...)` passes only on a pass."""
+        return self.verdict == "holds"
+
     def __str__(self) -> str:
         from zabkit.views.verdict import as_text
 
@@ -89,22 +94,24 @@ def check(
     witness: str | None = None,
     scenario: str | Path | None = None,
     spec_dir: Path | None = None,
+    config: Path | None = None,
     options: Options = Options(),  # noqa: B008 (it is frozen)
 ) -> Checked:
     """Explore a built-in model, a `.py` or `.tla` file, or an `Entry`.
 
     `properties` limits the check to those ids. `witness` names a sometimes-property whose shortest run is wanted.
-    `scenario` runs one saved trace instead of searching. Raises `BadRequest` for anything that has no verdict.
+    `scenario` runs one saved trace instead of searching. `config` is the .cfg of a .tla file, if it is not
+    the one beside it. Raises `BadRequest` for anything that has no verdict.
     """
     bounds = bounds or {}
     if str(model).endswith(".tla"):
-        from zabkit.checking_tla import check_tla
-
         if any((variant, bounds, properties, witness, scenario, spec_dir)):
             raise BadRequest(
                 "a .tla file takes its bounds and properties from its .cfg, and has no variant or scenario"
             )
-        return check_tla(Path(str(model)), replace(options, liveness=bool(liveness)))
+        return _check_tla(Path(str(model)), config, replace(options, liveness=options.liveness or bool(liveness)))
+    if config:
+        raise BadRequest("only a .tla file takes a .cfg")
     saved = scenarios.load(Path(scenario)) if scenario else None
     try:
         subject = (
@@ -112,11 +119,18 @@ def check(
         )
         subject = subject.only(properties) if properties else subject
         if saved:
-            return _told(subject, scenarios.follow(subject.model, saved), saved.shows)
+            return replace(_told(subject, _follow(subject, saved), saved.shows), one_run=True)
         liveness = (subject.wants_liveness(properties) or options.liveness) if liveness is None else liveness
         return _told(subject, _search(subject, replace(options, liveness=liveness), properties, witness), witness)
     except (BadModel, CheckError) as error:
         raise BadRequest(str(error)) from error
+
+
+def _check_tla(module: Path, config: Path | None, options: Options) -> Checked:
+    from model_check import tla
+
+    constants, result, story = tla.check(module, config, options)
+    return Checked(module.name, constants, result, _BUILT_IN, story, shows=result.violated)
 
 
 def _subject_of(
@@ -134,6 +148,13 @@ def _subject_of(
         except BadRequest as error:
             raise BadRequest(f"{error}. For a scenario of your own model or variant, name its file too") from error
     return resolve(model, variant, {**saved.bounds, **bounds}, spec_dir)
+
+
+def _follow(subject: Subject, saved: scenarios.Scenario) -> Result:
+    result = scenarios.follow(subject.model, saved)
+    if saved.variant and not subject.variant:
+        return replace(result, notes=(*result.notes, f"It was saved with --variant {saved.variant}, and ran without."))
+    return result
 
 
 def _search(subject: Subject, options: Options, asked_for: Collection[str], witness: str | None) -> Result:

@@ -25,4 +25,4 @@ class Budget(Cell[int]):
         return Reaction(value + 1) if value < self.limit else Refusal.BOUND
 
     def show(self, value: int) -> Mapping[str, str]:
-        return {} if self.limit is None else {"used": f"{value} of {self.limit}"}
+        return {"used": f"{value} of {self.limit}"} if self.limit else {}

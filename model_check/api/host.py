@@ -90,9 +90,8 @@ class Host(Cell[Hosted]):
         return f"{self.name} {deed}{self._sending(value, input)}"
 
     def show(self, value: Hosted) -> Mapping[str, str]:
-        parts = fields(value.state) or {"state": value.state}
         running = {"running": "yes" if value.up else "no"} if self.name in self.wiring.crashing else {}
-        return running | {name: words(part) for name, part in parts.items()}
+        return running | dict(_flattened(fields(value.state) or {"state": value.state}))
 
     def arrow(self, value: Hosted, input: object) -> Arrow | None:
         if isinstance(input, Arrival) and value.up and input.message != Broken():
@@ -135,3 +134,12 @@ class Host(Cell[Hosted]):
                 for receiver, message in self._run(value.state, input)[1]:
                     receivers.setdefault(message, []).append(receiver)
         return "".join(f" and sends {words(message)} to {', '.join(to)}" for message, to in receivers.items())
+
+
+def _flattened(parts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each field of a nested record by itself, so that a story prints only the one that changed."""
+    for name, part in parts.items():
+        if type(part).__str__ is object.__str__ and (inner := fields(part)):
+            yield from _flattened(inner, f"{prefix}{name}.")
+        else:
+            yield prefix + name, words(part)

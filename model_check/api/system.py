@@ -16,6 +16,8 @@ from model_check.api.properties import Claim
 from model_check.engine.model import Cell, Model
 from model_check.models.entry import BadBounds, Bound, Entry
 
+IN_FLIGHT = 8  # the most messages on one link, unless the bound `in_flight` says otherwise
+
 
 @dataclass(frozen=True)
 class Faults:
@@ -34,9 +36,8 @@ class System:
     properties: Sequence[Claim]
     network: Network = Network.FIFO
     faults: Faults = Faults()
-    in_flight: int = 8  # the most messages on one link: a bound of the search
 
-    def cells(self, name: str, bounds: Mapping[str, Bound]) -> Model:
+    def cells(self, name: str, bounds: Mapping[str, Bound], in_flight: int = IN_FLIGHT) -> Model:
         names = tuple(actor.name for actor in self.actors)
         self._check(names)
         watchers = [actor.name for actor in self.actors if type(actor).suspect is not Actor.suspect]
@@ -45,9 +46,9 @@ class System:
         hosts = [Host(actor, wiring) for actor in self.actors]
         cells: list[Cell[Any]] = [*hosts, Budget(FAULTS, self.faults.limit)]
         if not instant:
-            bounds = {**bounds, "in_flight": self.in_flight}
+            bounds = {**bounds, "in_flight": in_flight}
             cells += [
-                Link(a, b, self.network, self.in_flight, self.faults.lose, watched=b in watchers and a != b)
+                Link(a, b, self.network, in_flight, self.faults.lose, watched=b in watchers and a != b)
                 for a in names
                 for b in names
             ]
@@ -86,13 +87,15 @@ def model(name: str) -> Callable[[Callable[..., System]], Entry]:
     """Offer a function that returns a System to `zab check`. Its parameters are the bounds, and need defaults."""
 
     def offer(make: Callable[..., System]) -> Entry:
-        def build(rules: type[Actor[Any]], spec_dir: Path | None, **bounds: Bound) -> Model:
-            return make(**bounds).following(rules).cells(name, bounds)
+        def build(rules: type[Actor[Any]], spec_dir: Path | None, in_flight: int, **bounds: Bound) -> Model:
+            return make(**bounds).following(rules).cells(name, bounds, in_flight)
 
         defaults = {bound.name: bound.default for bound in inspect.signature(make).parameters.values()}
         for bound, default in defaults.items():
             if not isinstance(default, Bound):
                 raise BadModel(f"the bound {bound} of {name} needs a default that is a number, a bool or a string")
-        return ActorEntry(name, " ".join((make.__doc__ or "").split()), build, Actor, defaults)
+        return ActorEntry(
+            name, " ".join((make.__doc__ or "").split()), build, Actor, defaults | {"in_flight": IN_FLIGHT}
+        )
 
     return offer

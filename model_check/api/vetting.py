@@ -7,17 +7,13 @@ import copy
 import dataclasses
 import random
 from collections.abc import Callable, Hashable
-from enum import Enum
 from typing import Any
-
-import msgspec
 
 from model_check.api.actor import BadModel
 from model_check.engine.model import Cell, Model, Reaction, Refusal
 from model_check.words import fields, words
 
 _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a frozenset of pairs", bytearray: "bytes"}
-_ATOMS = (type(None), int, float, str, bytes, range, Enum, type)
 
 
 def vetted(model: Model) -> Model:
@@ -58,20 +54,14 @@ def _twice(function: Callable[..., Any], cell: str, *arguments: Hashable) -> Any
 
 
 def _require_immutable(value: object, where: str) -> None:
-    if isinstance(value, _ATOMS):
-        return
-    if isinstance(value, tuple | frozenset):
+    """What does not hash by its content is taken for mutable."""
+    kind = type(value)
+    if not isinstance(value, type | None) and kind.__hash__ in (None, object.__hash__):
+        instead = _INSTEAD.get(kind, "a subclass of Value")
+        raise BadModel(f"{where} holds a mutable {kind.__name__}: use {instead}")
+    if parts := fields(value):
+        for name, part in parts.items():
+            _require_immutable(part, f"{where.partition(',')[0]}, in {kind.__name__}.{name},")
+    elif isinstance(value, tuple | frozenset):
         for part in value:
             _require_immutable(part, where)
-    elif _is_frozen_record(value):
-        for name, part in (fields(value) or {}).items():
-            _require_immutable(part, f"{where.partition(',')[0]}, in {type(value).__name__}.{name},")
-    else:
-        instead = _INSTEAD.get(type(value), "a subclass of Value")
-        raise BadModel(f"{where} holds a {type(value).__name__}, which is mutable: use {instead}")
-
-
-def _is_frozen_record(value: object) -> bool:
-    if isinstance(value, msgspec.Struct):
-        return value.__struct_config__.frozen
-    return bool(dataclasses.is_dataclass(value) and getattr(value, "__dataclass_params__").frozen)  # noqa: B009

@@ -8,6 +8,7 @@ import click
 
 from zabkit.outcome import EXIT_CODES, json_option, print_json, spec_option
 
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 _GRAPH_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gv")
 _BOUNDS = ("servers", "observers", "txns", "epochs", "rounds", "faults")
@@ -69,6 +70,7 @@ def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tup
 @click.option("--liveness/--no-liveness", default=None, help="Check what must eventually happen, too.")
 @click.option("--witness", metavar="ID", help="Print a run that reaches this sometimes-property.")
 @spec_option
+@click.option("--config", type=_INPUT, metavar="FILE.cfg", help="For a .tla file. Default: the .cfg beside it.")
 @click.option("--no-reduce", is_flag=True, help="Visit every state: no symmetry or partial-order reduction.")
 @click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Then stop, incomplete.")
 @click.option("--memory", type=_size, metavar="SIZE", help="Spill to disk beyond this, as 1GB.")
@@ -91,12 +93,7 @@ def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tup
     help="Write a graph as .svg, .png, .pdf or .dot.",
 )
 @click.option("--save", type=_FILE, metavar="FILE", help="Save the trace as a scenario.")
-@click.option(
-    "--scenario",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    metavar="FILE",
-    help="Run a saved scenario instead of searching.",
-)
+@click.option("--scenario", type=_INPUT, metavar="FILE", help="Run a saved scenario instead of searching.")
 @json_option
 def command(model: str | None, spec_dir: Path | None, as_json: bool, **given: Any) -> int:
     """Explore every behaviour of MODEL within some bounds, and print a counterexample if a property fails.
@@ -125,7 +122,7 @@ def command(model: str | None, spec_dir: Path | None, as_json: bool, **given: An
     outputs = pick("report", "save", "draw")
     _check_outputs(model or "", **outputs)
     limits = pick("time_limit", "memory", "workers", "checkpoint", "ray", "simulate", "seed")
-    question = pick("variant", "properties", "liveness", "witness", "scenario")
+    question = pick("variant", "properties", "liveness", "witness", "scenario", "config")
     try:
         with search_progress() as progress:
             options = Options(reduce=not given["no_reduce"], progress=progress, **limits)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from model_check import scenario
+from model_check.engine.result import STEP_RAISED
 from zabkit.checking import Checked
 from zabkit.views.verdict import story_title
 
@@ -37,6 +38,8 @@ def _draw(checked: Checked, kind: str, path: Path) -> str:
     assert checked.subject, "a TLA+ file is refused before the search"
     model = checked.subject.model
     if kind == "states":
+        if checked.violated == STEP_RAISED:
+            return f"Did not write {path}: a step of the model raises."
         return graphs.write(graphs.state_graph(model), path)
     if not graphs.has_roles(model):
         return f"Did not write {path}: no state of {checked.model} has a field named role."

@@ -4,13 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import graphviz
 
-from model_check.engine.model import Cell, Model, State, steps
+from model_check.engine.model import Model, State, steps
 from model_check.engine.result import Explored
-from model_check.story import Scene, Story, shown, told
+from model_check.story import Changes, Story, changes, scene, shown
 from model_check.words import words
 from zabkit.views.page import printable
 
@@ -37,19 +36,21 @@ def _lines(cells: Mapping[str, Mapping[str, str]]) -> list[str]:
     return [f"{cell}: " + ", ".join(f"{name} {value}" for name, value in cells[cell].items()) for cell in cells]
 
 
-def _changed(scene: Scene) -> list[str]:
-    return _lines({cell: {name: new for name, (_, new) in fields.items()} for cell, fields in scene.changes.items()})
+def _changed(changed: Changes) -> list[str]:
+    return _lines({cell: {name: new for name, (_, new) in fields.items()} for cell, fields in changed.items()})
 
 
 def trace_graph(story: Story, title: str) -> graphviz.Digraph:
     graph = _digraph(title)
     graph.node("0", _label(_lines(story.initial)))
-    for number, scene in enumerate(story.scenes, 1):
-        label = _label(f" {clause}" for clause in f"{number}. {scene.text}".split("; "))
+    for number, told in enumerate(story.scenes, 1):
+        label = _label([f" {number}. {told.clauses[0]}", *(f"     {clause}" for clause in told.clauses[1:])])
         if number == len(story.scenes) and story.loop is not None and story.loop < number:
             graph.edge(str(number - 1), str(story.loop), label, color="red", constraint="false")
         else:
-            graph.node(str(number), _label(_changed(scene)), penwidth="3" if number == len(story.scenes) else "1")
+            graph.node(
+                str(number), _label(_changed(told.changes)), penwidth="3" if number == len(story.scenes) else "1"
+            )
             graph.edge(str(number - 1), str(number), label)
     return graph
 
@@ -66,14 +67,12 @@ def state_graph(model: Model) -> graphviz.Digraph:
             if step.state not in states:
                 partial.add(source)
             elif step.state != state:
-                edges.append(
-                    (str(source), str(states.index(step.state)), _label(told(model, step.firings)[1].split("; ")))
-                )
+                edges.append((str(source), str(states.index(step.state)), _label(scene(model, state, step).clauses)))
     extent = f"the first {len(states)} states; dashed ones have more successors" if partial else "every state"
     graph = _digraph(f"{model.name}: {extent}")
     graph.attr(rankdir="LR")
     for number, state in enumerate(states):
-        lines = _changed(Scene("", "", (), first, shown(model, state))) if number else _lines(first)
+        lines = _changed(changes(first, shown(model, state))) if number else _lines(first)
         graph.node(str(number), _label(lines), style="rounded,dashed" if number in partial else "rounded")
     for edge in edges:
         graph.edge(*edge)
@@ -92,21 +91,26 @@ def role_graph(model: Model, explored: Iterable[Explored]) -> graphviz.Digraph:
         if cell := cells.get(name):
             old, new = (cell.show(side).get("role") for side in (value, reaction.value))
             if old and new and old != new:
-                causes[old, new].add(_kind(cell, value, input))
+                causes[old, new].add(_kind(input))
     starts = {cell.show(cell.initial)["role"] for cell in cells.values()}
     roles = sorted(starts.union(*causes))
     graph = _digraph(f"{model.name}: roles and phases, from the explored steps")
+    with graph.subgraph() as top:
+        top.attr(rank="min")
+        for role in sorted(starts):
+            top.node(str(roles.index(role)), penwidth="3")
     for number, role in enumerate(roles):
-        graph.node(str(number), _label([role]), penwidth="3" if role in starts else "1")
+        graph.node(str(number), _label([role]))
     for (old, new), kinds in sorted(causes.items()):
-        graph.edge(str(roles.index(old)), str(roles.index(new)), _label(f" {kind}" for kind in sorted(kinds)))
+        style = {"color": "gray60", "fontcolor": "gray40"} if new in starts else {}
+        graph.edge(str(roles.index(old)), str(roles.index(new)), _label(f" {kind}" for kind in sorted(kinds)), **style)
     return graph
 
 
-def _kind(cell: Cell[Any], value: Hashable, input: Hashable) -> str:
-    """An input's name without its arguments."""
-    arrow = cell.arrow(value, input)
-    return re.split(r"[(\d]", arrow.text if arrow else words(input))[0].strip() or type(input).__name__
+def _kind(input: Hashable) -> str:
+    """The name of an input, or of the message that it carries, without its arguments."""
+    inner = getattr(input, "message", input)
+    return re.split(r"[(\d]", words(inner))[0].strip() or type(inner).__name__
 
 
 def write(graph: graphviz.Digraph, path: Path) -> str:

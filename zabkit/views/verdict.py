@@ -22,6 +22,9 @@ def as_text(checked: Checked) -> str:
 def show(checked: Checked, page: Page) -> None:
     if checked.story:
         page.line((story_title(checked, checked.story), "bold"))
+        if not checked.subject:  # a TLA+ spec may have many initial states
+            for fields in checked.story.initial.values():
+                page.line("; ".join(f"{name} {value}" for name, value in fields.items()), label=("At first: ", "dim"))
         _show_story(checked.story, page)
         page.line()
     for label, text in facts(checked):
@@ -54,11 +57,15 @@ def _show_story(story: Story, page: Page) -> None:
     for index, scene in enumerate(story.scenes):
         if index == story.loop:
             page.line(("From here on, the steps repeat:", "bold"))
-        page.line(scene.text, label=(f"{index + 1:>{width}}. ", "bold"))
+        page.line(scene.clauses[0], label=(f"{index + 1:>{width}}. ", "bold"))
+        for clause in scene.clauses[1:]:
+            page.line(clause, label=" " * (width + 2))
         for cell, fields in scene.changes.items():
             parts: list[Part] = []
             for field, (old, new) in fields.items():
-                parts += [(f"{'; ' if parts else ''}{field} {old} -> ", "dim"), (new, "cyan")]
+                # A list that only grew is told by what it gained.
+                verb, news = ("gains", new[len(old) + 2 :]) if new.startswith(f"{old}; ") else (f"{old} ->", new)
+                parts += [(f"{'; ' if parts else ''}{field} {verb} ", "dim"), (news, "cyan")]
             page.line(*parts, label=(f"{'':{width + 4}}{cell}: ", "dim"))
     if last := ending(story):
         page.line((last, "bold"))
@@ -77,7 +84,7 @@ def facts(checked: Checked) -> Iterator[tuple[str, str]]:
         "explored",
         f"{states}, {counted(result.transitions, 'step')}, depth {result.depth}, in {result.seconds:.1f} s",
     )
-    if result.values:
+    if not checked.one_run:
         yield "search", _search(result)
     yield "checked", ", ".join(id for id in result.checked if id not in result.reached) or "nothing"
     if result.not_checked:
@@ -98,7 +105,7 @@ def _search(result: Result) -> str:
     parts = ["stopped at the violation" if result.violated else "not finished" if result.stopped else "finished"]
     if result.stopped is not Stop.SIMULATED:
         parts.append(f"reduced by {' and '.join(result.reductions)}" if result.reductions else "no reductions")
-        parts.append(f"chance of a fingerprint collision {result.collision_chance:.0e}")
+        parts.append(f"chance of a fingerprint collision {result.collision_chance:.1g}")
     return "; ".join(parts)
 
 
@@ -117,8 +124,10 @@ def conclusion(checked: Checked) -> str:
         return f"No violation so far, but {result.stopped.value}. This is not a pass."
     if checked.verdict == "incomplete":
         return "The scenario does not fit the model any more. This is not a pass."
-    if checked.story and checked.shows not in result.witnesses:
+    if checked.one_run:
         return "No property that was checked fails on this one run."
+    if not set(result.checked) - set(result.reached):
+        return "The search finished, but it was given no property to check."
     caveat = (
         f" They do not reach {', '.join(_missed(result))}, so this says nothing of that." if _missed(result) else ""
     )

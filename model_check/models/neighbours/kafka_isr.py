@@ -37,7 +37,8 @@ class Metadata(Value):
     isr: frozenset[str]
 
     def __str__(self) -> str:
-        return f"(leader {self.leader}, epoch {self.epoch}, ISR {' '.join(sorted(self.isr))})"
+        isr = f", ISR {' '.join(sorted(self.isr))}" if self.isr else ""
+        return f"(leader {self.leader}, epoch {self.epoch}{isr})"
 
 
 class ChangeIsr(Value):
@@ -80,10 +81,10 @@ class Controller(Actor[Cluster]):
         return state.but(dead=state.dead | ({peer} & state.sessions))
 
     def choices(self, state: Cluster, action: str) -> Iterable[str]:
-        return state.dead if action == "expires_crashed" else state.sessions - state.dead
+        return state.dead if action == "expires_the_session_of_dead" else state.sessions - state.dead
 
     @action
-    def expires_crashed(self, state: Cluster, send: Send, broker: str) -> Cluster:
+    def expires_the_session_of_dead(self, state: Cluster, send: Send, broker: str) -> Cluster:
         """ReplicaStateMachine.doRemoveReplicasFromIsr: the last member stays."""
         old = state.partition
         if broker in old.isr:
@@ -91,8 +92,8 @@ class Controller(Actor[Cluster]):
         return self.elect(Cluster(old, state.sessions - {broker}, state.dead - {broker}))
 
     @fault
-    def expires_running(self, state: Cluster, send: Send, broker: str) -> Cluster:
-        return self.expires_crashed(state, send, broker)
+    def expires_the_session_of_live(self, state: Cluster, send: Send, broker: str) -> Cluster:
+        return self.expires_the_session_of_dead(state, send, broker)
 
     def elect(self, state: Cluster) -> Cluster:
         """PartitionLeaderElectionAlgorithms.offlinePartitionLeaderElection."""

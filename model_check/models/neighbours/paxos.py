@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from model_check.api import (
     Actor,
+    BadBounds,
     Bound,
     Faults,
     Network,
@@ -36,7 +37,7 @@ class Ballot(NamedTuple):
     by: str
 
     def __str__(self) -> str:
-        return f"{self.round}.{self.by}"
+        return f"{self.round}.{self.by}" if self.round else "none"
 
     def lowered(self) -> "Ballot":
         if self.round <= 1:
@@ -199,6 +200,8 @@ def paxos(
     actors += map(Acceptor, acceptors)
     safety = [agreement, primary_order] if txns > 1 else [agreement]
     if endless:
+        if faults != 0:  # an acceptor that is down would miss the renumbering
+            raise BadBounds("endless ballots need --faults 0")
         return System([*actors, Bookkeeper("bookkeeper", names + acceptors)], [*safety, progress], Network.INSTANT)
     return System(actors, [*safety, adopted, overruled], Network.REPEATING, Faults(faults, crash=acceptors))
 

@@ -1,0 +1,31 @@
+import re
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def tutorial(tmp_path, monkeypatch):
+    """A folder, made the current one, that holds each file which docs/own-model.md tells the reader to save."""
+    text = (DOCS / "own-model.md").read_text(encoding="utf-8")
+    for name, code in re.findall(r"as `(\w+\.py)`:\n\n```python\n(.*?)```", text, re.DOTALL):
+        (tmp_path / name).write_text(code, encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def edited(tutorial):
+    """The tutorial's model with some text replaced."""
+
+    def edit(*replacements):
+        code = (tutorial / "payments.py").read_text(encoding="utf-8")
+        for old, new in zip(replacements[::2], replacements[1::2], strict=True):
+            assert old in code
+            code = code.replace(old, new)
+        (tutorial / "edited.py").write_text(code, encoding="utf-8")
+        return "edited.py"
+
+    return edit

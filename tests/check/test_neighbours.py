@@ -1,0 +1,33 @@
+"""The neighbours' state counts are pinned, so that an accidental change to a model shows."""
+
+import pytest
+
+from model_check.subject import resolve
+from tests.support.plain_search import plain_search
+from zabkit.checking import check
+
+
+@pytest.mark.parametrize(
+    ("model", "bounds", "states"),
+    [
+        ("2pc", {"servers": 2}, 2295),
+        ("3pc", {"servers": 2}, 622),
+        ("paxos", {"servers": 1}, 832),
+        ("kafka-isr", {"servers": 2, "faults": 1, "power": True}, 310),
+    ],
+)
+def test_the_engine_and_a_plain_search_count_the_same_states(model, bounds, states):
+    assert check(model, bounds=bounds).result.distinct_states == states
+    assert plain_search(resolve(model, bounds=bounds).model).distinct_states == states
+
+
+def test_below_min_isr_only_acks_all_is_refused():
+    def stops(acks):
+        return check("kafka-isr", variant="folklore-K6", bounds={"acks": acks}, properties=["writes-stop"]).verdict
+
+    assert (stops("all"), stops(1)) == ("violated", "holds")
+
+
+def test_the_duel_is_a_loop_in_which_both_proposers_act():
+    story = check("paxos", variant="folklore-P5").story
+    assert {scene.actor for scene in story.scenes[story.loop :]} == {"a", "b", "bookkeeper"}

@@ -1,0 +1,62 @@
+"""A user's file: what it is told about its mistakes."""
+
+import pytest
+
+from tests.support.command import refusal, zab
+
+BOOK = "return Books(state.balance + 1, number)"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (BOOK, "return Books(1, [number])", "the state of bank, in Books.last, holds a mutable list: use a tuple"),
+        (BOOK, "return Books(1, (object(),))", "holds a mutable object"),
+        ("return Wallet()", "return Wallet({})", "the first state of alice, in Wallet.paid, holds a mutable dict"),
+        ("send(sender, number)", "send(sender, {number})", "a message from bank, in Post.message, holds a mutable set"),
+        (BOOK, "import random; return Books(int(random.random() < 2), number)", "bank is not deterministic"),
+        (BOOK, "import time; return Books(time.perf_counter_ns(), number)", "bank is not deterministic"),
+        ("send(sender, number)", "send('alicia', number)", "bank sends to 'alicia', but the actors are alice, bank"),
+        ("def settled(balance, paid)", "def settled(balanse, paid)", "unsettled reads 'balanse'"),
+        ('return balance["bank"] <=', 'balance["bank"] <=', "booked-twice must return True or False, not None"),
+        ('crash=["alice", "bank"]', 'crash=["bob"]', "Faults.crash names 'bob'"),
+        ('Bank("bank")', 'Bank("alice")', "each actor needs a name of its own"),
+        ('Bank("bank")', "Bank()", "edited.py:58: TypeError"),
+        ("class Books(Value):", "class Books(Value)", "SyntaxError"),
+        ("txns=2, faults=1", "txns, faults=1", "the bound txns of payments needs a default"),
+        ("def pays(self, state, send)", "def pays(self, state, send, to)", "needs a method choices()"),
+        ("MODELS = [payments]", "MODELS = [Bank]", "MODELS must be a list of functions marked"),
+        ('@always("booked-twice")', "", "mark each property"),
+    ],
+)
+def test_a_mistake_is_named_and_gets_no_verdict(edited, old, new, message):
+    assert message in refusal("check", edited(old, new))
+
+
+def test_a_file_that_lists_nothing_is_refused(tutorial):
+    (tutorial / "empty.py").write_text("")
+    assert "offers nothing to check" in refusal("check", "empty.py")
+    assert "no such file" in refusal("check", "absent.py")
+
+
+def test_a_step_that_raises_is_a_counterexample_that_can_be_saved(edited):
+    file = edited(BOOK, "return Books(state.balance + 1 // (2 - number), number)")
+    found = zab("check", file, "--json", "--save", "raises.toml").json
+    assert found["property"] == "step-raised"
+    assert "bank, given 2 from alice, raises ZeroDivisionError" in found["error"]
+    assert "edited.py:35, in receive" in found["error"]
+    assert zab("check", file, "--scenario", "raises.toml", "--json").json["property"] == "step-raised"
+    assert zab("check", "payments.py", "--scenario", "raises.toml").code == 0
+
+
+def test_a_file_saved_with_a_byte_order_mark_and_crlf_gives_the_same_result(tutorial):
+    (tutorial / "windows.py").write_bytes(
+        b"\xef\xbb\xbf" + (tutorial / "payments.py").read_bytes().replace(b"\n", b"\r\n")
+    )
+    counts = {zab("check", file, "--json").json["distinct_states"] for file in ("payments.py", "windows.py")}
+    assert len(counts) == 1
+
+
+def test_liveness_is_checked_without_being_asked(edited):
+    found = zab("check", edited("send(sender, number)", "pass"), "--json").json
+    assert (found["property"], found["loop"]) == ("unsettled", len(found["trace"]))

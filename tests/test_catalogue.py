@@ -1,0 +1,87 @@
+"""What every model and variant in the catalogue owes, whoever wrote it."""
+
+from functools import cache
+
+import pytest
+
+from model_check import catalogue, scenario
+from model_check.engine.model import Kind
+from model_check.engine.result import Options
+from zabkit.checking import check
+from zabkit.listing import properties_of
+
+MODELS = {entry.name: entry for entry in catalogue.models()}
+VARIANTS = {(variant.model, variant.name): variant for variant in catalogue.variants()}
+# No search here should come near it. It turns a runaway into a failure.
+LIMIT = 300
+
+every_model = pytest.mark.parametrize("model", MODELS)
+every_variant = pytest.mark.parametrize(("model", "variant"), VARIANTS)
+
+
+@cache
+def searched(model, variant=None, only=None, reduce=True):
+    options = Options(reduce=reduce, time_limit=LIMIT)
+    checked = check(model, variant=variant, properties=[only] if only else [], options=options)
+    object.__setattr__(checked.result, "explored", tuple)  # let go of the search's tables
+    return checked
+
+
+def test_names_are_unique():
+    assert len(MODELS) == len(catalogue.models())
+    assert len(VARIANTS) == len(catalogue.variants())
+
+
+@every_model
+def test_a_model_holds_at_its_defaults_and_reaches_its_situations(model):
+    checked = searched(model)
+    assert checked.verdict == "holds", checked
+    assert checked.result.reached and all(checked.result.reached.values()), checked
+
+
+@every_variant
+def test_a_variant_gives_the_verdict_it_declares_with_and_without_reductions(model, variant):
+    breaks = VARIANTS[model, variant].breaks
+    reduced = searched(model, variant)
+    plain = searched(model, variant, reduce=False) if reduced.result.reductions else reduced
+    for checked in (reduced, plain):
+        assert (checked.verdict, checked.violated) == ("violated" if breaks else "holds", breaks), checked
+
+
+@pytest.mark.parametrize(("model", "variant"), [key for key in VARIANTS if VARIANTS[key].breaks])
+def test_a_counterexample_replays_on_the_unreduced_model(model, variant, tmp_path):
+    found = searched(model, variant)
+    saved = tmp_path / "scenario.toml"
+    saved.write_text(scenario.dumps(found.subject, found.trace, found.violated), encoding="utf-8")
+    again = check(scenario=saved)
+    assert again.violated == found.violated, again
+    assert again.trace.steps == found.trace.steps
+
+
+def relatives(model):
+    """The model's variants, then those of the models that run the same rules of the reference implementation."""
+    entry = MODELS[model]
+    own = [key for key in VARIANTS if key[0] == model]
+    return own + [key for key in VARIANTS if key not in own and catalogue.replaces_a_rule_of(VARIANTS[key], entry)]
+
+
+def is_refuted(model, id):
+    """By a variant that declares it, by a state of some counterexample, or else by a search for it alone."""
+    variants = [key for key in relatives(model) if VARIANTS[key].breaks]
+    if declared := [key for key in variants if VARIANTS[key].breaks == id]:
+        return searched(*declared[0]).violated == id
+    stating = {key: claim for key in variants for claim in searched(*key).subject.model.properties if claim.id == id}
+    for key, claim in stating.items():
+        steps = searched(*key).trace.steps
+        if claim.kind is Kind.ALWAYS and not all(claim.predicate(step.state) for step in steps):
+            return True
+    smallest_first = sorted(stating, key=lambda key: searched(*key).result.distinct_states)
+    return any(searched(*key, only=id).violated == id for key in smallest_first)
+
+
+@every_model
+def test_every_promise_is_broken_by_some_variant(model):
+    claims = properties_of(MODELS[model], list(VARIANTS.values()))
+    promises = [claim.id for claim in claims if claim.kind is not Kind.SOMETIMES]
+    assert promises
+    assert [id for id in promises if not is_refuted(model, id)] == []
