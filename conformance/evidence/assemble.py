@@ -160,19 +160,25 @@ class Assembly:
             configs=tuple(configs),
             logs=tuple(dict.fromkeys(event.at.file for event in events)),
             events=tuple(events),
-            data=self._data_dir(folders) if folders else None,
+            data=self._data_dir(folders, configs) if folders else None,
         )
 
-    def _data_dir(self, folders: list[Piece[Folder]]) -> DataDir:
+    def _data_dir(self, folders: list[Piece[Folder]], configs: list[ConfigFile]) -> DataDir:
         main = max(folders, key=lambda piece: bool(piece.content.snapshots or piece.content.epochs))
         txn_logs = {log.zxid: log for piece in folders for log in piece.content.txn_logs}
+        log_dir_missing = not txn_logs and any(
+            config.settings.get("dataLogDir") not in (None, config.settings.get("dataDir")) for config in configs[:1]
+        )
+        damaged = any(
+            bad.holds(piece.place) or bad.parts[:-1] == piece.path for bad in self._damaged for piece in folders
+        )
         return DataDir(
             main.place.name,
             tuple(txn_logs[zxid] for zxid in sorted(txn_logs)),
             tuple(sorted(main.content.snapshots, key=lambda snapshot: snapshot.zxid)),
             main.content.epochs.get("acceptedEpoch"),
             main.content.epochs.get("currentEpoch"),
-            any(bad.holds(piece.place) or bad.parts[:-1] == piece.path for bad in self._damaged for piece in folders),
+            partial=damaged or log_dir_missing,
         )
 
 

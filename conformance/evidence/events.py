@@ -14,7 +14,7 @@ Phase = Literal["discovery", "synchronization", "broadcast"]
 SyncMode = Literal["diff", "trunc", "snap"]
 
 
-class Line(Value, gc=False):
+class Line(Value, frozen=True, gc=False):
     """Where and when something was logged."""
 
     file: str
@@ -31,11 +31,11 @@ class Line(Value, gc=False):
     """The exception printed under the message: `java.net.ConnectException: Connection refused`."""
 
 
-class Event(Value, gc=False):
+class Event(Value, frozen=True, gc=False):
     at: Line
 
 
-class Gap(Event):
+class Gap(Event, frozen=True):
     """Lines of any kind may be missing here: a lost rolled file, a garbled line, lines that name no server."""
 
     why: str
@@ -44,36 +44,36 @@ class Gap(Event):
 # Starting and stopping. One start logs ProcessStarted, then PeerStarted or StandaloneStarted, then Release.
 
 
-class ProcessStarted(Event):
+class ProcessStarted(Event, frozen=True):
     """`Reading configuration from`, once for each start of the process."""
 
     config: str
 
 
-class PeerStarted(Event):
+class PeerStarted(Event, frozen=True):
     """`Starting quorum peer`"""
 
     sid: int | None = None
 
 
-class StandaloneStarted(Event):
+class StandaloneStarted(Event, frozen=True):
     """`running in standalone mode`, `Starting server`. Both may be logged for one start."""
 
 
-class Release(Event):
+class Release(Event, frozen=True):
     """`Server environment:zookeeper.version=3.8.0-...`. 3.4 and 3.5 log it only when they first lead or follow."""
 
     version: str
 
 
-class EpochFileCreated(Event):
+class EpochFileCreated(Event, frozen=True):
     """`currentEpoch not found! Creating with a reasonable default of 0`"""
 
     which: Literal["currentEpoch", "acceptedEpoch"]
     epoch: int
 
 
-class StartRefused(Event):
+class StartRefused(Event, frozen=True):
     """The server will not run. The reason is in `at.text` or `at.cause`; one refusal may log several of these."""
 
     reason: Literal[
@@ -91,13 +91,13 @@ class StartRefused(Event):
     accepted_epoch: int | None = None
 
 
-class Exited(Event):
+class Exited(Event, frozen=True):
     """`Exiting JVM with code 1`, `Exiting normally` (0), `QuorumPeer main thread exited` (None)"""
 
     code: int | None = None
 
 
-class ThreadDied(Event):
+class ThreadDied(Event, frozen=True):
     """`Severe unrecoverable error, from thread : SyncThread:1`"""
 
     name: str
@@ -106,51 +106,51 @@ class ThreadDied(Event):
 # The disk
 
 
-class SnapshotRead(Event):
+class SnapshotRead(Event, frozen=True):
     """`Reading snapshot .../snapshot.100000000`. Several in a row mean that the earlier ones were unreadable."""
 
     zxid: int
 
 
-class TxnsLoaded(Event):
+class TxnsLoaded(Event, frozen=True):
     """`5 txns loaded in 3 ms` (3.6+)"""
 
     count: int
 
 
-class DatabaseLoaded(Event):
+class DatabaseLoaded(Event, frozen=True):
     """`Snapshot loaded in 8 ms, highest zxid is ...` (3.6+), after the transaction log is applied too."""
 
     zxid: int
     digest: int
 
 
-class SnapshotWritten(Event):
+class SnapshotWritten(Event, frozen=True):
     """`Snapshotting: 0x100000005 to ...`, logged before the write."""
 
     zxid: int
 
 
-class TxnLogCreated(Event):
+class TxnLogCreated(Event, frozen=True):
     """`Creating new log file: log.300000001`, named after the transaction about to be appended."""
 
     zxid: int
 
 
-class FilePurged(Event):
+class FilePurged(Event, frozen=True):
     """`Removing file: ... snapshot.1000000a0`"""
 
     kind: Literal["log", "snapshot"]
     zxid: int
 
 
-class DigestMismatch(Event):
+class DigestMismatch(Event, frozen=True):
     """`First digest mismatch on txn`, `Digests are not matching`"""
 
     zxid: int
 
 
-class SlowFsync(Event):
+class SlowFsync(Event, frozen=True):
     """`fsync-ing the write ahead log in SyncThread:1 took 3900ms`"""
 
     millis: int
@@ -159,13 +159,13 @@ class SlowFsync(Event):
 # Election
 
 
-class RoleTaken(Event):
+class RoleTaken(Event, frozen=True):
     """`LOOKING`, `FOLLOWING`, `LEADING`, `OBSERVING`: every release logs these from the peer's main loop."""
 
     role: Role
 
 
-class PhaseChanged(Event):
+class PhaseChanged(Event, frozen=True):
     """`Peer state changed: following - synchronization - diff` (3.5.10+)"""
 
     role: Role
@@ -173,14 +173,14 @@ class PhaseChanged(Event):
     mode: SyncMode | None = None
 
 
-class ElectionStarted(Event):
+class ElectionStarted(Event, frozen=True):
     """`New election. My id = 1, proposed zxid=0x100000005`. An observer proposes the least signed 64-bit number."""
 
     sid: int
     zxid: int
 
 
-class VoteReceived(Event):
+class VoteReceived(Event, frozen=True):
     """`Notification: ...`, logged on arrival, before the election looks at it. Numbers are signed, as in Java."""
 
     sender: int
@@ -193,7 +193,7 @@ class VoteReceived(Event):
     config_version: int | None = None
 
 
-class VoteSent(Event):
+class VoteSent(Event, frozen=True):
     """`Sending Notification: ...` (DEBUG)"""
 
     sid: int
@@ -204,7 +204,7 @@ class VoteSent(Event):
     peer_epoch: int
 
 
-class ElectionDecided(Event):
+class ElectionDecided(Event, frozen=True):
     """`About to leave FLE instance` (DEBUG)"""
 
     sid: int
@@ -213,24 +213,24 @@ class ElectionDecided(Event):
     role: Role
 
 
-class ElectionTimedOut(Event):
+class ElectionTimedOut(Event, frozen=True):
     """`Notification time out: 400`: no vote came, and the server will wait this long for the next."""
 
     millis: int
 
 
-class ElectionTook(Event):
+class ElectionTook(Event, frozen=True):
     """`FOLLOWING - LEADER ELECTION TOOK - 236 MS`"""
 
     role: Role
     millis: int
 
 
-class ElectionRestarted(Event):
+class ElectionRestarted(Event, frozen=True):
     """`Restarting Leader Election`, for a new member list."""
 
 
-class NewerConfigSeen(Event):
+class NewerConfigSeen(Event, frozen=True):
     """`5 Received version: 100000000 my version: 0`"""
 
     sid: int
@@ -241,54 +241,54 @@ class NewerConfigSeen(Event):
 # Election links
 
 
-class Listening(Event):
+class Listening(Event, frozen=True):
     """`1 is accepting connections now, my election bind port: ...`"""
 
     address: str
     sid: int | None = None
 
 
-class BindFailed(Event):
+class BindFailed(Event, frozen=True):
     """`Couldn't bind to ...` (the quorum port), `Exception while listening` (the election port)"""
 
     port: Literal["election", "quorum"]
     address: str | None = None
 
 
-class ConnectFailed(Event):
+class ConnectFailed(Event, frozen=True):
     """`Cannot open channel to 3 at election address ...`; `at.cause` says why."""
 
     peer: int
     address: str
 
 
-class ConnectionReceived(Event):
+class ConnectionReceived(Event, frozen=True):
     """`Received connection request from /10.0.0.3:33706`"""
 
     address: str
 
 
-class DialledLargerId(Event):
+class DialledLargerId(Event, frozen=True):
     """`Have smaller server identifier, so dropping the connection`: the peer was reached and should call back."""
 
     sid: int
     peer: int
 
 
-class LinkBroken(Event):
+class LinkBroken(Event, frozen=True):
     """`Connection broken for id 2, my id = 1`, `Exception when using channel`"""
 
     peer: int
     sid: int
 
 
-class UnknownPeer(Event):
+class UnknownPeer(Event, frozen=True):
     """`Invalid server id: 5`, `Ignoring notification for non-cluster member sid 5 from sid 4`"""
 
     peer: int
 
 
-class Unresolved(Event):
+class Unresolved(Event, frozen=True):
     """`Failed to resolve address: zk-2`"""
 
     host: str
@@ -297,85 +297,85 @@ class Unresolved(Event):
 # A learner's side of discovery and synchronization
 
 
-class LeaderConnected(Event):
+class LeaderConnected(Event, frozen=True):
     """`Successfully connected to leader, using address: zk2/10.0.0.2:2888` (3.6+)"""
 
     address: str
 
 
-class LeaderUnreachable(Event):
+class LeaderUnreachable(Event, frozen=True):
     """`Unexpected exception, tries=0, ... connecting to ...`, `Failed connect to ...`"""
 
     address: str
 
 
-class ObservingLeader(Event):
+class ObservingLeader(Event, frozen=True):
     """`Observing new leader sid=4 addr=...` (3.6+), `Observing zk4/10.0.0.4:2888`"""
 
     address: str
     leader: int | None = None
 
 
-class SyncReceived(Event):
+class SyncReceived(Event, frozen=True):
     """`Getting a diff from the leader`, `Getting a snapshot from leader`, `Truncating log to get in sync`"""
 
     mode: SyncMode
     zxid: int | None = None
 
 
-class NewLeaderReceived(Event):
+class NewLeaderReceived(Event, frozen=True):
     """`Learner received NEWLEADER message` (3.5+)"""
 
 
-class CurrentEpochSet(Event):
+class CurrentEpochSet(Event, frozen=True):
     """`Set the current epoch to 2` (3.8.5+, 3.9.2+)"""
 
     epoch: int
 
 
-class NewLeaderAcked(Event):
+class NewLeaderAcked(Event, frozen=True):
     """`Sent NEWLEADER ack to leader with zxid 200000000` (3.8.5+, 3.9.2+)"""
 
     zxid: int
 
 
-class SyncTxnsStored(Event):
+class SyncTxnsStored(Event, frozen=True):
     """`3 txns have been persisted` (before NEWLEADER's ack), `... committed`, `... logged asynchronously`"""
 
     count: int
     how: Literal["persisted", "committed", "logged"]
 
 
-class UpToDateReceived(Event):
+class UpToDateReceived(Event, frozen=True):
     """`Learner received UPTODATE message` (3.5+)"""
 
 
-class ProposalSkipped(Event):
+class ProposalSkipped(Event, frozen=True):
     """`Got zxid 0x100000005 expected 0x1`, `DIFF sync got first proposal`: normal for a connection's first one."""
 
     zxid: int
     expected: int | None = None
 
 
-class CommitMismatch(Event):
+class CommitMismatch(Event, frozen=True):
     """`Committing zxid 0x5 but next pending txn 0x4`, `Committing 5 without seeing txn` (`pending` is None)"""
 
     zxid: int
     pending: int | None = None
 
 
-class LeaderEpochRefused(Event):
+class LeaderEpochRefused(Event, frozen=True):
     """`Leaders epoch, 2 is less than accepted epoch, 3`, `Proposed leader epoch ... is less than`"""
 
     epoch: int
     accepted_epoch: int
 
 
-class LeaderLost(Event):
+class LeaderLost(Event, frozen=True):
     """`Exception when following the leader`, `... observing the leader`; `at.cause` says why."""
 
 
-class LeaderDisconnected(Event):
+class LeaderDisconnected(Event, frozen=True):
     """`Disconnected from leader (with address: ...). Was connected for 2190ms. Sync state: true` (3.6+)"""
 
     address: str
@@ -383,14 +383,14 @@ class LeaderDisconnected(Event):
     synced: bool
 
 
-class LearnerStopped(Event):
+class LearnerStopped(Event, frozen=True):
     """`shutdown Follower`, `shutdown Observer`, `shutdown called`"""
 
 
 # The leader's side. `at.thread` tells the learners' handlers apart, where the layout prints it.
 
 
-class LearnerConnected(Event):
+class LearnerConnected(Event, frozen=True):
     """`Follower sid: 3 : info : zk3:2888:3888:participant`, `Follower sid: 4 not in the current config`"""
 
     learner: int
@@ -398,7 +398,7 @@ class LearnerConnected(Event):
     observer: bool | None = None
 
 
-class SyncStarted(Event):
+class SyncStarted(Event, frozen=True):
     """`Synchronizing with Learner sid: 3 maxCommittedLog=...`"""
 
     learner: int
@@ -408,7 +408,7 @@ class SyncStarted(Event):
     last_processed: int | None = None
 
 
-class SyncSent(Event):
+class SyncSent(Event, frozen=True):
     """`Sending DIFF zxid=0x3 for peer sid: 3`, `Sending snapshot last zxid of peer is ...`, `Sending TRUNC` (3.4).
 
     3.4 logs a SNAP twice. From 3.5 some TRUNCs are logged only at DEBUG, and a DIFF may be followed by a SNAP.
@@ -420,25 +420,25 @@ class SyncSent(Event):
     peer_last_zxid: int | None = None
 
 
-class NewLeaderSent(Event):
+class NewLeaderSent(Event, frozen=True):
     """`Sending NEWLEADER message to 2` (DEBUG)"""
 
     learner: int
 
 
-class NewLeaderAckReceived(Event):
+class NewLeaderAckReceived(Event, frozen=True):
     """`Received NEWLEADER-ACK message from 1` (INFO in 3.4, later DEBUG)"""
 
     learner: int
 
 
-class UpToDateSent(Event):
+class UpToDateSent(Event, frozen=True):
     """`Sending UPTODATE message to 2` (DEBUG)"""
 
     learner: int
 
 
-class Established(Event):
+class Established(Event, frozen=True):
     """`Have quorum of supporters, sids: [[1, 2]]; ... zxid: 0x300000000`.
 
     One set of supporters for each configuration in force: two during a reconfig, none printed before 3.4.6.
@@ -448,31 +448,31 @@ class Established(Event):
     zxid: int
 
 
-class LearnerAhead(Event):
+class LearnerAhead(Event, frozen=True):
     """`Follower is ahead of the leader, leader summary: 2 (current epoch), 8589934597 (last zxid)`"""
 
     leader_epoch: int
     leader_zxid: int
 
 
-class LearnerFailed(Event):
+class LearnerFailed(Event, frozen=True):
     """`Unexpected exception in LearnerHandler`, `... causing shutdown while sock still open`; see `at.cause`."""
 
 
-class LearnerGone(Event):
+class LearnerGone(Event, frozen=True):
     """`******* GOODBYE /10.0.0.1:38778 ********`"""
 
     address: str
     learner: int | None = None
 
 
-class QuorumTimedOut(Event):
+class QuorumTimedOut(Event, frozen=True):
     """`Timeout while waiting for epoch from quorum`, and the like for the two later waits."""
 
     awaited: Literal["followerinfo", "ackepoch", "newleader-ack"]
 
 
-class LeaderStopped(Event):
+class LeaderStopped(Event, frozen=True):
     """`Shutdown called. For the reason Not sufficient followers synced, only synced with sids: [ [3] ]`"""
 
     reason: str
@@ -482,7 +482,7 @@ class LeaderStopped(Event):
 # Broadcast and sessions
 
 
-class Request(Event):
+class Request(Event, frozen=True):
     """A transaction as DEBUG lines print it. `operation` is ZooKeeper's name: `create2`, `closeSession`."""
 
     session: int
@@ -491,42 +491,42 @@ class Request(Event):
     zxid: int
 
 
-class Proposed(Request):
+class Proposed(Request, frozen=True):
     """`Proposing:: sessionid:...` (DEBUG)"""
 
 
-class Committed(Request):
+class Committed(Request, frozen=True):
     """`Committing request:: sessionid:...` (DEBUG)"""
 
 
-class SessionCommitted(Event):
+class SessionCommitted(Event, frozen=True):
     """`Committing global session 0x30000116d150000` (3.5+), also logged while a sync is applied."""
 
     session: int
 
 
-class SessionEstablished(Event):
+class SessionEstablished(Event, frozen=True):
     """`Established session 0x100000f9f4b0000 with negotiated timeout 40000`, for new and resumed sessions."""
 
     session: int
     timeout: int
 
 
-class SessionExpired(Event):
+class SessionExpired(Event, frozen=True):
     """`Expiring session 0x100000ea6430001, timeout of 2000ms exceeded`"""
 
     session: int
     timeout: int
 
 
-class SessionClosing(Event):
+class SessionClosing(Event, frozen=True):
     """`Submitting global closeSession request`, `Processed session termination`: asked for, not yet committed."""
 
     session: int
     local: bool = False
 
 
-class ClientAhead(Event):
+class ClientAhead(Event, frozen=True):
     """`Refusing session request for client ... as it has seen zxid 0x900000001 our last zxid is 0x500000003`"""
 
     client_zxid: int
@@ -575,5 +575,5 @@ class Kind(StrEnum):
     JVM_PAUSE = "jvm-pause"
 
 
-class Notice(Event):
+class Notice(Event, frozen=True):
     kind: Kind

@@ -18,7 +18,7 @@ class Readable(Protocol):
     def read1(self, size: int, /) -> bytes: ...
 
 
-class Place(Value):
+class Place(Value, frozen=True):
     """Where a file is. An archive counts as a folder."""
 
     name: str

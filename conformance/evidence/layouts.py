@@ -19,7 +19,7 @@ _RFC_3339 = rf"\d{{4}}-\d\d-\d\dT{_CLOCK}(?:[.,]\d{{1,9}})?(?:Z|[-+]\d\d:?\d\d)"
 _LOGGER = r"(?:\w++\.)+[A-Z][\w$]*"
 _IN_BRACKETS = r"(?:[^\[\]]++|\[[^\[\]]*+\])*"
 _IN_PARENTHESES = r"(?:[^()]++|\([^()]*+\))*"
-_INNER_LINE = rf"(?=\[?{_TIME}|{{\"|\tat |Caused by: |{_LOGGER})"
+_INNER_LINE = rf"(?=\[?{_TIME}|{_LEVEL} |{{\"|\tat |Caused by: |{_LOGGER})"
 
 _WRAPPERS = [
     re.compile(pattern)

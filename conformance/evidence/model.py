@@ -13,7 +13,7 @@ STANDALONE_ID = 0
 Function = Literal["create", "set", "cas", "delete", "get", "sync_get"]
 
 
-class DataFile(Value):
+class DataFile(Value, frozen=True):
     """A transaction log or a snapshot, for `refimpl.formats` to read."""
 
     name: str
@@ -26,12 +26,12 @@ class DataFile(Value):
     """A copy out of an archive lasts as long as this does."""
 
 
-class EpochFile(Value):
+class EpochFile(Value, frozen=True):
     name: str
     epoch: int
 
 
-class DataDir(Value):
+class DataDir(Value, frozen=True):
     """A server's dataDir, joined with its dataLogDir. Files are in the order of their zxids."""
 
     name: str
@@ -40,10 +40,11 @@ class DataDir(Value):
     accepted_epoch: EpochFile | None = None
     current_epoch: EpochFile | None = None
     partial: bool = False
-    """Some of its files could not be read, or may have been in the lost part of an archive."""
+    """Some of its files could not be read, may have been in the lost part of an archive, or are in a dataLogDir
+    that was not handed over."""
 
 
-class ConfigFile(Value):
+class ConfigFile(Value, frozen=True):
     """A zoo.cfg or one of its dynamic files."""
 
     name: str
@@ -55,7 +56,7 @@ class ConfigFile(Value):
     membership: Membership = Membership()
 
 
-class Server(Value):
+class Server(Value, frozen=True):
     id: int
     standalone: bool = False
     releases: tuple[str, ...] = ()
@@ -73,7 +74,7 @@ class Server(Value):
         return self.releases[-1] if self.releases else None
 
 
-class Operation(Value):
+class Operation(Value, frozen=True):
     """A client's call, joined with its outcome. `info` means unknown, as for a call that never returned."""
 
     file: str
@@ -102,7 +103,7 @@ class Operation(Value):
     ephemeral_owner: int | None = None
 
 
-class Problem(Value):
+class Problem(Value, frozen=True):
     """Something that was handed over and not used, or not used in full."""
 
     kind: Literal[
@@ -117,7 +118,7 @@ class Problem(Value):
     line: int | None = None
 
 
-class Evidence(Value):
+class Evidence(Value, frozen=True):
     servers: tuple[Server, ...] = ()
     """By id."""
     unassigned: tuple[Server, ...] = ()

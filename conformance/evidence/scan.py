@@ -49,14 +49,15 @@ class Stream:
     events: list[Event] = field(default_factory=list)
     ids: list[int | None] = field(default_factory=list)
     midnights: int = 0
-    last_clock: float = 0
+    last_clock: float | None = None
 
     def time(self, printed: str | None) -> tuple[float | None, bool]:
         if not printed or (time := seconds(printed)) is None:
             return None, False
         if has_date(printed):
             return time, True
-        self.midnights += round((self.last_clock - time) / _DAY)
+        if self.last_clock is not None:
+            self.midnights += round((self.last_clock - time) / _DAY)
         self.last_clock = time
         return time + self.midnights * _DAY, False
 
@@ -92,7 +93,7 @@ def _windows(file: Input) -> Iterator[tuple[bytes, int, int]]:
 
 def _entry(data: bytes, start: int, end: int) -> Entry:
     # JSON cannot be cut short, and may hold a whole stack trace.
-    limit = MARGIN if data[start : start + 1] == b"{" else MAX_LINE
+    limit = MARGIN if data.find(b'{"', start, min(end, start + 200)) >= 0 else MAX_LINE
     return take_apart(data[start : min(end, start + limit)].decode(errors="replace"))
 
 

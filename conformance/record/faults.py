@@ -18,7 +18,7 @@ _TARGETS: dict[FaultKind, list[Target]] = {
 }
 
 
-class Fault(Value):
+class Fault(Value, frozen=True):
     kind: FaultKind
     target: Target
     seconds: float

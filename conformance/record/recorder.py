@@ -19,7 +19,7 @@ CALM_SECONDS = 1.0
 _SETTINGS = {"snapCount": "200"}
 
 
-class Script(Value):
+class Script(Value, frozen=True):
     programs: tuple[Program, ...]
     seed: int
     observers: int = 0
@@ -28,7 +28,7 @@ class Script(Value):
     kinds: tuple[FaultKind, ...] = ("kill", "pause", "partition")
 
 
-class Recording(Value):
+class Recording(Value, frozen=True):
     outcomes: dict[str, int]
     """How many calls ended `ok`, `fail` and `info`."""
     stuck: str | None

@@ -30,7 +30,7 @@ _REFUSALS = (BadVersionError, NodeExistsError, NoNodeError, NotEmptyError)
 _QUIET = logging.Logger(__name__, logging.CRITICAL)
 
 
-class Call(Value):
+class Call(Value, frozen=True):
     f: Function
     path: str
     value: str | None = None
