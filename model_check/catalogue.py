@@ -30,13 +30,14 @@ def unknown(what: str, name: str, known: Collection[str], where: str = "there is
     near = [other for other in folded if name and other.endswith(name.lower())]
     if near := near or difflib.get_close_matches(name.lower(), folded, n=1):
         return BadRequest(f"{where} no {what} {name!r}; did you mean {folded[near[0]]!r}?")
-    choices = f"choose from {', '.join(known)}" if 0 < len(known) <= 16 else "see `zab list`"
-    return BadRequest(f"{where} no {what} {name!r}; {choices}")
+    choices = f"; choose from {', '.join(known)}" if len(known) <= 16 else "; see `zab list`"
+    return BadRequest(f"{where} no {what} {name!r}{choices if known else ''}")
 
 
 def _offered(list_name: str, mentioning: str | None) -> Iterator[Any]:
     defines = re.compile(rf"^{list_name}\b", re.MULTILINE)
-    for path in sorted([*_ROOT.glob("models/**/*.py"), *_ROOT.glob("variants/**/*.py")]):
+    paths = [*_ROOT.glob("models/**/*.py"), *_ROOT.glob("variants/**/*.py")]
+    for path in sorted(paths, key=lambda path: (path.parent.name == "neighbours", len(path.parts), path)):
         text = path.read_text(encoding="utf-8")
         if defines.search(text) and (mentioning is None or f'"{mentioning}"' in text):
             parts = path.relative_to(_ROOT.parent).with_suffix("").parts

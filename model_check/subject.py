@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from model_check import catalogue
+from model_check.api.actor import BadModel
 from model_check.api.system import ActorEntry
 from model_check.api.vetting import vetted
 from model_check.catalogue import BadRequest, unknown
@@ -54,7 +55,7 @@ def resolve(
     settled = {**entry.bounds, **{name: _checked(entry, name, value) for name, value in given.items()}}
     try:
         built = entry.build(chosen.rules if chosen else entry.rules, spec_dir, **settled)
-    except BadBounds as error:
+    except (BadBounds, BadModel) as error:
         raise BadRequest(str(error)) from error
     except Exception as error:
         if not (blamed := file or spec_dir):

@@ -20,8 +20,8 @@ every_variant = pytest.mark.parametrize(("model", "variant"), VARIANTS)
 
 
 @cache
-def searched(model, variant=None, only=None, reduce=True):
-    options = Options(reduce=reduce, time_limit=LIMIT)
+def searched(model, variant=None, only=None, reduce=True, liveness=False):
+    options = Options(reduce=reduce, liveness=liveness, time_limit=LIMIT)
     checked = check(model, variant=variant, properties=[only] if only else [], options=options)
     object.__setattr__(checked.result, "explored", tuple)  # let go of the search's tables
     return checked
@@ -34,8 +34,8 @@ def test_names_are_unique():
 
 @every_model
 def test_a_model_holds_at_its_defaults_and_reaches_its_situations(model):
-    checked = searched(model)
-    assert checked.verdict == "holds", checked
+    checked = searched(model, liveness=True)
+    assert (checked.verdict, checked.result.not_checked) == ("holds", ()), checked
     assert checked.result.reached and all(checked.result.reached.values()), checked
 
 

@@ -38,7 +38,7 @@ class Actor(Value, Generic[S]):
         raise BadModel(f"{type(self).__name__} needs a method start() that returns its first state")
 
     def receive(self, state: S, send: Send, sender: str, message: Any) -> S | None:
-        return None
+        raise BadModel(f"{sender} sends to {self.name}, so {type(self).__name__} needs a method receive()")
 
     def suspect(self, state: S, send: Send, peer: str) -> S | None:
         """The connection from `peer` broke: it crashed, or a partition cut it off."""

@@ -13,6 +13,12 @@ from model_check.words import fields, words
 from refimpl.value import Value
 
 CRASH, RESTART = "crash", "restart"
+_PARAMETERS = {
+    "receive": ("state", "send", "sender", "message"),
+    "suspect": ("state", "send", "peer"),
+    "crash": ("state",),
+    "choices": ("state", "action"),
+}
 Sent = list[tuple[str, Hashable]]
 
 
@@ -44,7 +50,10 @@ class Host(Cell[Hosted]):
     def __init__(self, actor: Actor[Any], wiring: Wiring) -> None:
         self.name, self.initial = actor.name, Hosted(actor.start())
         self.actor, self.wiring, self.urges = actor, wiring, actions(actor)
-        self.choosing = {name for name in self.urges if len(inspect.signature(getattr(actor, name)).parameters) > 2}
+        self.choosing = {name for name in self.urges if _arity(actor, name) > 2}
+        for name, parameters in {**dict.fromkeys(self.urges, ("state", "send")), **_PARAMETERS}.items():
+            if _arity(actor, name) - (name in self.choosing) != len(parameters):
+                raise BadModel(f"{type(actor).__name__}.{name} must take ({', '.join(['self', *parameters])})")
 
     def moves(self, value: Hosted) -> Iterator[Move]:
         if not value.up:
@@ -134,6 +143,10 @@ class Host(Cell[Hosted]):
                 for receiver, message in self._run(value.state, input)[1]:
                     receivers.setdefault(message, []).append(receiver)
         return "".join(f" and sends {words(message)} to {', '.join(to)}" for message, to in receivers.items())
+
+
+def _arity(actor: Actor[Any], method: str) -> int:
+    return len(inspect.signature(getattr(actor, method)).parameters)
 
 
 def _flattened(parts: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -13,6 +13,7 @@ from model_check.api.budget import Budget
 from model_check.api.host import Host, Wiring
 from model_check.api.network import FAULTS, Link, Network, Switch
 from model_check.api.properties import Claim
+from model_check.api.vetting import require_immutable
 from model_check.engine.model import Cell, Model
 from model_check.models.entry import BadBounds, Bound, Entry
 
@@ -70,6 +71,8 @@ class System:
     def _check(self, names: Sequence[str]) -> None:
         if len({*names, FAULTS, Switch.name}) != len(names) + 2:
             raise BadModel(f"each actor needs a name of its own, other than {FAULTS!r} and {Switch.name!r}")
+        for actor in self.actors:
+            require_immutable(actor, f"the actor {actor.name}")
         if strangers := set(self.faults.crash) - set(names):
             raise BadModel(f"Faults.crash names {min(strangers)!r}, but the actors are {', '.join(names)}")
         if not all(isinstance(claim, Claim) for claim in self.properties):

@@ -6,13 +6,14 @@ The engine runs each step once and remembers the answer, so a user's cells are w
 import copy
 import dataclasses
 import random
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from model_check.api.actor import BadModel
 from model_check.engine.model import Cell, Model, Reaction, Refusal
 from model_check.words import fields, words
 
+_REMEMBERED = 500
 _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a frozenset of pairs", bytearray: "bytes"}
 
 
@@ -21,20 +22,27 @@ def vetted(model: Model) -> Model:
 
 
 def _vetted(cell: Cell[Any]) -> Cell[Any]:
+    past: list[tuple[Hashable, Hashable, Reaction | Refusal]] = []
+
     def react(value: Hashable, input: Hashable) -> Reaction | Refusal:
         reaction: Reaction | Refusal = _twice(cell.react, cell.name, value, input)
+        if len(past) < _REMEMBERED:  # a global variable may drift too slowly for two runs in a row to differ
+            past.append((value, input, reaction))
+            *arguments, answer = past[len(past) // 2]
+            if cell.react(*arguments) != answer:
+                raise _not_deterministic(cell.name, arguments)
         if isinstance(reaction, Reaction):
-            _require_immutable(reaction.value, f"the state of {cell.name}")
+            require_immutable(reaction.value, f"the state of {cell.name}")
             for signal in reaction.signals:
-                _require_immutable(signal.input, f"a message from {cell.name}")
+                require_immutable(signal.input, f"a message from {cell.name}")
         return reaction
 
     def moves(value: Hashable) -> Any:
         found = _twice(lambda value: list(cell.moves(value)), cell.name, value)
-        _require_immutable(tuple(found), f"a choice of {cell.name}")
+        require_immutable(tuple(found), f"a choice of {cell.name}")
         return found
 
-    _require_immutable(cell.initial, f"the first state of {cell.name}")
+    require_immutable(cell.initial, f"the first state of {cell.name}")
     wrapped = copy.copy(cell)
     vars(wrapped).update(react=react, moves=moves)
     return wrapped
@@ -45,15 +53,19 @@ def _twice(function: Callable[..., Any], cell: str, *arguments: Hashable) -> Any
     first = function(*arguments)
     if function(*arguments) != first or random.getstate() != seed:
         if isinstance(first, Reaction):  # two mutable objects differ too, and that is the better explanation
-            _require_immutable(first, f"a step of {cell}")
-        raise BadModel(
-            f"a step of {cell} is not deterministic ({' on '.join(map(words, arguments))}): "
-            "use no random numbers, clock or global variable, and make each outcome an action or a choice"
-        )
+            require_immutable(first, f"a step of {cell}")
+        raise _not_deterministic(cell, arguments)
     return first
 
 
-def _require_immutable(value: object, where: str) -> None:
+def _not_deterministic(cell: str, arguments: Iterable[Hashable]) -> BadModel:
+    return BadModel(
+        f"a step of {cell} is not deterministic ({' on '.join(map(words, arguments))}): "
+        "use no random numbers, clock or global variable, and make each outcome an action or a choice"
+    )
+
+
+def require_immutable(value: object, where: str) -> None:
     """What does not hash by its content is taken for mutable."""
     kind = type(value)
     if not isinstance(value, type | None) and kind.__hash__ in (None, object.__hash__):
@@ -61,7 +73,7 @@ def _require_immutable(value: object, where: str) -> None:
         raise BadModel(f"{where} holds a mutable {kind.__name__}: use {instead}")
     if parts := fields(value):
         for name, part in parts.items():
-            _require_immutable(part, f"{where.partition(',')[0]}, in {kind.__name__}.{name},")
+            require_immutable(part, f"{where.partition(',')[0]}, in {kind.__name__}.{name},")
     elif isinstance(value, tuple | frozenset):
         for part in value:
-            _require_immutable(part, where)
+            require_immutable(part, where)

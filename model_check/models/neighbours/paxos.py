@@ -83,8 +83,11 @@ class Acceptor(Actor[Promises]):
         if isinstance(message, Accept):
             return Promises(message.ballot, state.accepted | {message})
         if message.ballot > state.promised:
-            send(sender, Promise(message.ballot, state.accepted))
+            send(sender, Promise(message.ballot, self.reports(state)))
         return state.but(promised=message.ballot)
+
+    def reports(self, state: Promises) -> frozenset[Accept]:
+        return state.accepted
 
 
 class Attempt(Value):
@@ -211,6 +214,11 @@ class OwnValue(Proposer):
         return None
 
 
+class Liar(Acceptor):
+    def reports(self, state: Promises) -> frozenset[Accept]:
+        return frozenset() if self.name == "s1" else state.accepted
+
+
 class Forgetful(Acceptor):
     def crash(self, state: Promises) -> Promises:
         return Promises(accepted=state.accepted)
@@ -223,6 +231,7 @@ VARIANTS = [
     Variant("paxos", "folklore-P4", "A proposer sends its own value.", OwnValue, "two-values-chosen", {"faults": 0}),
     Variant("paxos", "folklore-P5", "Two proposers retry without end.", Actor, "nothing-chosen", _DUEL),
     Variant("paxos", "one-proposer", "A single proposer may retry without end.", Actor, None, _DUEL | {"proposers": 1}),
+    Variant("paxos", "folklore-P6", "One acceptor lies in its promise.", Liar, "two-values-chosen", {"faults": 0}),
     Variant("paxos", "folklore-P7", "Two slots, judged by ZAB's primary order.", Actor, "out-of-primary-order", _SLOTS),
     Variant("paxos", "promise-not-durable", "A crash loses an acceptor's promise.", Forgetful, "two-values-chosen"),
 ]
