@@ -105,15 +105,14 @@ class Checkpoint:
             os.fsync(file.fileno())
 
     def load(self, explorer: Explorer) -> int:
-        """Fill an empty explorer, and the memo if it is new. Gives the depth."""
+        """Fill an empty explorer and a new memo. Gives the depth."""
         try:
             with zipfile.ZipFile(self._folder / FILE) as archive:
                 header = json.loads(archive.read(HEADER))
                 self._require_same_search(header)
                 parts = _parts(archive)
                 _, (lessons, used) = next(parts)
-                if not self._memo.lessons:
-                    self._relearn(lessons.tolist(), header["digest"])
+                self._relearn(lessons.tolist(), header["digest"])
                 explorer.restore(header["states"], Totals(header["transitions"], header["met_bound"], used), parts)
                 if explorer.counts().states != header["states"]:
                     raise ValueError("states are missing")

@@ -6,13 +6,17 @@ counts and the choice among failures the same however the work was shared out.
 
 import errno
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 
 from model_check.engine.audit import audit
 from model_check.engine.checkpoint import Checkpoint
+from model_check.engine.cluster import Cluster, connection
 from model_check.engine.explorer import Explorer, Threads, WorkerLost
 from model_check.engine.liveness import Cycles
 from model_check.engine.memo import Memo
@@ -23,6 +27,7 @@ from model_check.engine.traces import follow, judged, path_to
 from model_check.engine.watch import Watch
 
 AUDITED_STATES = 48
+MAX_LOSSES = 10
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -32,44 +37,53 @@ def _cores() -> int:
 
 
 def search(model: Model, options: Options, watch: Watch) -> Result:
-    # Symmetry and partial order both hide which moves a cycle starves.
     liveness = options.liveness and any(stated.kind is Kind.EVENTUALLY for stated in model.properties)
-    memo, budget = Memo(model, liveness, options.reduce and not liveness), Budget(options.memory)
-    with ExitStack() as stack:
-        folder, checkpoint = options.checkpoint, None
-        explorer: Explorer
-        if options.ray is None:
-            explorer = Threads(memo, options.workers or _cores(), budget)
-        elif liveness:
-            raise CheckError("liveness is checked on one machine only")
-        else:
-            from model_check.engine.cluster import connect
+    options = replace(options, liveness=liveness)
+    if options.ray is None:
+        return _attempt(model, options, watch)
+    if liveness:
+        raise CheckError("liveness is checked on one machine only")
+    with connection(options.ray), TemporaryDirectory(prefix="zabkit-") as spare:
+        notes: list[str] = []
+        for _ in range(MAX_LOSSES):
+            try:
+                result = _attempt(model, options, watch, Path(spare))
+                return replace(result, notes=(*notes, *result.notes))
+            except WorkerLost as lost:
+                notes.append(f"a worker was lost ({lost}), and the search went back to its last checkpoint")
+    raise CheckError(f"the cluster lost a worker {MAX_LOSSES} times, so the search gave up")
 
-            explorer, folder = stack.enter_context(connect(memo, options))
-        stack.enter_context(closing(explorer))
-        if folder:
+
+def _attempt(model: Model, options: Options, watch: Watch, spare: Path | None = None) -> Result:
+    """`spare` is a folder for checkpoints, in case the options name none."""
+    # Symmetry and partial order both hide which moves a cycle starves.
+    memo, budget = Memo(model, options.liveness, options.reduce and not options.liveness), Budget(options.memory)
+    with ExitStack() as stack:
+        checkpoint = None
+        if folder := options.checkpoint or spare:
             checkpoint = stack.enter_context(closing(Checkpoint(folder, memo, options.checkpoint_every)))
-        return Search(memo, explorer, checkpoint, budget, watch).run(options.witnesses)
+        explorer = Cluster(memo, options) if options.ray else Threads(memo, options.workers or _cores(), budget)
+        stack.callback(explorer.close)
+        return Search(memo, explorer, checkpoint, budget, watch, options).run()
 
 
 class Search:
     def __init__(
-        self, memo: Memo, explorer: Explorer, checkpoint: Checkpoint | None, budget: Budget, watch: Watch
+        self,
+        memo: Memo,
+        explorer: Explorer,
+        checkpoint: Checkpoint | None,
+        budget: Budget,
+        watch: Watch,
+        options: Options,
     ) -> None:
         self._memo, self._explorer, self._checkpoint = memo, explorer, checkpoint
-        self._budget, self._watch = budget, watch
+        self._budget, self._watch, self._options = budget, watch, options
         self._depth = 0
         self._notes: list[str] = []
         self._unjudged = [goal.id for goal in memo.questions.goals]
 
-    def run(self, witnesses: bool) -> Result:
-        while True:
-            try:
-                return self._attempt(witnesses)
-            except WorkerLost as lost:
-                self._notes.append(str(lost))
-
-    def _attempt(self, witnesses: bool) -> Result:
+    def run(self) -> Result:
         memo, lasso = self._memo, None
         try:
             self._start()
@@ -86,7 +100,7 @@ class Search:
         failure = judged(memo.model, self._path(memo.failure.serial), memo.checked, shortest) if memo.failure else lasso
         if not failure and not stopped and memo.reductions:
             audit(memo.model, memo.questions.predicates, memo.samples(AUDITED_STATES), memo.partial_order)
-        wanted = memo.witnesses if witnesses else {}
+        wanted = memo.witnesses if self._options.witnesses else {}
         traces = {id: Trace(follow(memo.model, self._path(serial)), shortest) for id, serial in wanted.items()}
         return self._result(failure, None if failure else stopped, traces)
 
@@ -104,6 +118,10 @@ class Search:
         if self._checkpoint and not self._memo.failure:
             self._checkpoint.save(self._explorer, self._depth)
 
+    def _save_last(self) -> None:
+        if self._options.checkpoint:  # a cluster's spare one is about to be deleted
+            self._save()
+
     def _save_is_due(self) -> bool:
         return self._checkpoint is not None and not self._memo.failure and self._checkpoint.is_due()
 
@@ -114,13 +132,13 @@ class Search:
         while True:
             finished = self._explorer.advance(lambda: self._should_stop() or self._save_is_due())
             if finished and (self._memo.failure or not self._explorer.counts().waiting):
-                self._save()
+                self._save_last()
                 return None
             if finished:
                 self._explorer.descend()
                 self._depth += 1
             if self._should_stop():
-                self._save()
+                self._save_last()
                 return self._watch.stop
             if self._save_is_due():
                 self._save()

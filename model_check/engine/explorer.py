@@ -22,7 +22,7 @@ SHARE = 2048  # states that are worth waking another thread for
 
 
 class WorkerLost(Exception):
-    """Part of the states went with a worker. The explorer is empty again, and ready to start or restore."""
+    """Part of the states went with a worker of a cluster."""
 
 
 class Explorer(Protocol):
@@ -95,7 +95,7 @@ class Threads:
                 while len(todo) and not self._halt:
                     harvest = worker.expand(self._replica.tables, store.seen.table, rows, serials, todo)
                     self._reap(harvest)
-                    todo = harvest.todo
+                    todo = np.concatenate((harvest.put_off, harvest.rest))
                     if pause() or not store.seen.has_room(self._headroom(busy)):
                         self._halt = True
                 if len(todo):
@@ -110,7 +110,8 @@ class Threads:
             self.graph.put(harvest.nodes.copy(), harvest.edges.copy())
         if harvest.wanted:
             with self._learning:
-                self._replica.absorb(self._memo.learn(*harvest.wanted))
+                self._memo.learn(harvest.wanted)
+                self._replica.absorb(self._memo.facts())
         if harvest.deadlocked is not None:
             with self._learning:
                 self._memo.fail_by_deadlock(harvest.deadlocked)
@@ -137,7 +138,6 @@ class Threads:
     def restore(self, states: int, totals: Totals, parts: Iterable[tuple[str, Block]]) -> None:
         self._workers[0].totals = totals
         self._store.expect(states)
-        self._store.next_serial = states
         for part, block in parts:
             if part == "graph":
                 self.graph.put(*block)

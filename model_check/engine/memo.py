@@ -17,10 +17,11 @@ from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, scrambl
 from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, Signal, State, Urge
 from model_check.engine.naming import require_same_type, stable_text, unhashable
 from model_check.engine.questions import Claim, Question, Questions
-from model_check.engine.result import CheckError, Explored
+from model_check.engine.result import CheckError, Explored, endless_step
 
 URGES = {Urge.FAIR: layout.FAIR, Urge.OPTIONAL: layout.OPTIONAL, Urge.FAULT: layout.FAULT}
 REFUSALS = {Refusal.DISABLED: layout.DISABLED, Refusal.BOUND: layout.BOUND}
+MAX_FIRINGS = 1 << 20
 RECHECK_FIRST, RECHECK_EVERY = 256, 32  # which reactions run twice, to catch one that is not deterministic
 
 
@@ -30,6 +31,14 @@ class Outcome(NamedTuple):
     after: int
     sent: tuple[int, ...] = ()
     status: int = 0
+
+
+class Wanted(NamedTuple):
+    """What a kernel lacked, each with a state that needs it. A negative key means that the state itself is new."""
+
+    keys: list[int]
+    serials: list[int]
+    rows: Array
 
 
 class Failure(NamedTuple):
@@ -121,15 +130,39 @@ class Memo:
             self.lessons.extend((serial, 0, *row))
         return answer
 
-    def learn(self, keys: Sequence[int], serials: Sequence[int], rows: Array) -> Facts:
-        """Learn what a kernel wanted. `rows` has a state for each key that is 0."""
-        states = iter(rows.tolist())
-        for key, serial in zip(keys, serials, strict=True):
-            if key == 0:
-                self.learn_state(next(states), serial)
+    def learn(self, wanted: Wanted) -> None:
+        for index, (key, serial) in enumerate(zip(wanted.keys, wanted.serials, strict=True)):
+            if key < 0:
+                self.learn_state(wanted.rows[index].tolist(), serial)
             elif key not in self.reactions:
                 self.learn_reaction(key, serial)
-        return self.facts()
+
+    def learn_ahead(self, wanted: Wanted) -> None:
+        """Learn all that these states will need, when to be asked again would be dear."""
+        for index, (key, serial) in enumerate(zip(wanted.keys, wanted.serials, strict=True)):
+            if key not in self.reactions:
+                row, known = wanted.rows[index].tolist(), len(self.lessons)
+                self.learn_state(row, serial)
+                if key > 0 or len(self.lessons) > known:
+                    for move in self.moves_in(row):
+                        self.take(row, move, serial)
+
+    def moves_in(self, row: Sequence[int]) -> list[int]:
+        return [move for value in row for move in self.moves[value]]
+
+    def take(self, row: Sequence[int], move: int, serial: int = 0) -> tuple[int, ...] | int:
+        """Where a move leads, or the status that refuses it."""
+        after, queue = list(row), [move]
+        for signal in queue:
+            cell = signal >> layout.CELL_SHIFT
+            key = after[cell] << SIGNAL_BITS | signal & SIGNAL
+            after[cell], sent, status = self.reactions.get(key) or self.learn_reaction(key, serial)
+            if status:
+                return status
+            queue += sent
+            if len(queue) > MAX_FIRINGS:
+                raise endless_step()
+        return tuple(after)
 
     def relearn(self, lessons: Sequence[int]) -> None:
         words = iter(lessons)

@@ -23,18 +23,18 @@ def resident() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def _safe_limit() -> int:
+def _safe_share() -> int:
     free = psutil.virtual_memory().available
     if CGROUP_LIMIT.exists() and (limit := CGROUP_LIMIT.read_text().strip()).isdigit():
         free = min(free, int(limit) - resident())
-    return resident() + int(SAFE_SHARE * free)
+    return int(SAFE_SHARE * free)
 
 
 class Budget:
     """How the memory of one process is shared out."""
 
-    def __init__(self, limit: int | None) -> None:
-        self.limit = _safe_limit() if limit is None else limit
+    def __init__(self, limit: int | None, processes: int = 1) -> None:
+        self.limit = resident() + _safe_share() // processes if limit is None else limit // processes
         spare = max(0, self.limit - resident())
         self.table = int(TABLE_SHARE * spare)
         self.piles = int(PILE_SHARE * spare)  # what they may still take

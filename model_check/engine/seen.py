@@ -77,6 +77,9 @@ class Seen:
         for prints in self.unfiled(stale):
             if len(prints):
                 self.filed.put(prints)
+        self.clear()
+
+    def clear(self) -> None:
         self.table[:] = self.load = 0
 
     def expect(self, count: int) -> bool:

@@ -17,18 +17,16 @@ from model_check.engine.layout import (
     FAULT,
     OPTIONAL,
     SIGNAL,
-    SIGNAL_BITS,
     URGE,
 )
 from model_check.engine.memo import Memo
 from model_check.engine.model import Kind, Model, Signal
 from model_check.engine.piles import Budget, resident
-from model_check.engine.result import Options, Result, Stop, Trace, Verdict, endless_step
+from model_check.engine.result import Options, Result, Stop, Trace, Verdict
 from model_check.engine.traces import fault_in, follow, judged
 from model_check.engine.watch import Counts, Watch
 
 DEFAULT_WALKS = 1000
-MAX_FIRINGS = 1 << 20
 
 Row = tuple[int, ...]
 Path = list[tuple[int, Row]]  # each move, with where it leads
@@ -43,24 +41,14 @@ class Walker:
         self.met_bound = False
 
     def take(self, row: Row, move: int) -> Row | int:
-        """Where a move leads, or the status that refuses it."""
-        after, queue, known = list(row), [move], self.memo.reactions
-        for signal in queue:
-            cell = signal >> CELL_SHIFT
-            key = after[cell] << SIGNAL_BITS | signal & SIGNAL
-            after[cell], sent, status = known.get(key) or self.memo.learn_reaction(key, 0)
-            if status:
-                self.met_bound |= status == BOUND
-                return status
-            queue += sent
-            if len(queue) > MAX_FIRINGS:
-                raise endless_step()
-        return tuple(after)
+        outcome = self.memo.take(row, move)
+        self.met_bound |= outcome == BOUND
+        return outcome
 
     def visit(self, row: Row) -> list[int]:
         """Judge a state, and give its moves."""
         answer = self.memo.learn_state(row, 0)
-        moves = [move for value in row for move in self.memo.moves[value]]
+        moves = self.memo.moves_in(row)
         if self.memo.model.at_rest and not answer & AT_REST:
             outcomes = (self.take(row, move) for move in moves if move & URGE == FAIR)
             if not any(outcome == BOUND or (isinstance(outcome, tuple) and outcome != row) for outcome in outcomes):

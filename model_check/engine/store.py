@@ -4,7 +4,7 @@ States get serial numbers as they are found. All that is kept of an expanded sta
 of trail: its parent's serial number and the move from there.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, insort
 from collections.abc import Iterator
 from threading import Lock
 
@@ -14,6 +14,9 @@ from model_check.engine.layout import Array
 from model_check.engine.piles import Block, Budget, Pile
 from model_check.engine.seen import Seen, Spread
 
+BLOCK = 1 << 16  # the most states in one block
+PAGE = 1 << 24  # stores take turns at the serial numbers, this many at a time
+
 
 def packed(rows: Array) -> Array:
     """A copy of the rows, in half the space if they fit."""
@@ -21,13 +24,14 @@ def packed(rows: Array) -> Array:
 
 
 class Store:
-    def __init__(self, budget: Budget, spread: Spread = map) -> None:
+    def __init__(self, budget: Budget, spread: Spread = map, index: int = 0, stores: int = 1) -> None:
+        self._index, self._stores = index, stores
         self.budget = budget
         self.seen = Seen(budget, spread)
         self.current, self.upcoming = Pile(budget), Pile(budget)  # of rows and serial numbers
         self.doubtful = Pile(budget)  # of rows, fingerprints and trail: not in the table, but perhaps on disk
         self._trail = Pile(budget)
-        self._firsts: list[int] = []  # the serial number at which each block of the trail starts
+        self._firsts: list[tuple[int, int]] = []  # the first serial number and the index of each block of the trail
         self.next_serial = 0
         self._filing = False  # whether restored fingerprints go to disk
         self._lock = Lock()
@@ -60,12 +64,19 @@ class Store:
             self._number(rows, trail)
 
     def _number(self, rows: Array, trail: Array) -> None:
-        if len(rows):
+        for start in range(0, len(rows), BLOCK):
+            count = min(BLOCK, len(rows) - start)
             with self._lock:
-                first, self.next_serial = self.next_serial, self.next_serial + len(rows)
-                self._trail.put(trail)
-                self._firsts.append(first)
-            self.upcoming.put(rows, np.arange(first, first + len(rows)))
+                first = self.next_serial
+                while first // PAGE % self._stores != self._index or first % PAGE + count > PAGE:
+                    first += PAGE - first % PAGE
+                self._add_trail(trail[start : start + count], first)
+            self.upcoming.put(rows[start : start + count], np.arange(first, first + count))
+
+    def _add_trail(self, trail: Array, first: int) -> None:
+        self._trail.put(trail)
+        insort(self._firsts, (first, len(self._firsts)))
+        self.next_serial = max(self.next_serial, first + len(trail))
 
     def settle(self, stale: Array | None = None) -> None:
         """Decide about the doubtful states. No kernel may be running."""
@@ -88,19 +99,18 @@ class Store:
 
     def trail(self, serial: int) -> int | None:
         """None if another process holds that state."""
-        index = bisect_right(self._firsts, serial) - 1
-        if index < 0:
+        if not (place := bisect_left(self._firsts, (serial + 1, 0))):
             return None
+        first, index = self._firsts[place - 1]
         (trail,) = self._trail[index]
-        at = serial - self._firsts[index]
-        return int(trail[at]) if at < len(trail) else None
+        return int(trail[serial - first]) if serial - first < len(trail) else None
 
     def dump(self) -> Iterator[tuple[str, Block]]:
         """Everything in a settled store, for `restore`."""
         yield from (("prints", block) for block in self.seen.filed)
         yield from (("prints", (prints,)) for prints in self.seen.unfiled(self.seen.stale()))
-        for first, (trail,) in zip(self._firsts, self._trail, strict=True):
-            yield "trail", (trail, np.array([first]))
+        for first, index in self._firsts:
+            yield "trail", (*self._trail[index], np.array([first]))
         yield from (("current", block) for block in self.current)
         yield from (("upcoming", block) for block in self.upcoming)
 
@@ -114,9 +124,7 @@ class Store:
         elif part == "prints":
             self.seen.add(*block)
         elif part == "trail":
-            first = int(block[1][0])
-            self._trail.put(block[0])
-            self._firsts.append(first)
+            self._add_trail(block[0], int(block[1][0]))
         else:
             (self.current if part == "current" else self.upcoming).put(*block)
 

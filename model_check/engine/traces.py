@@ -24,8 +24,7 @@ def _not_reproducible() -> CheckError:
 def path_to(serial: int, trail: Callable[[int], int]) -> list[int]:
     """The moves, as signal numbers, from the initial state."""
     moves = []
-    while serial:
-        word = trail(serial)
+    while word := trail(serial):
         serial = word >> SIGNAL_BITS
         moves.append(word & SIGNAL)
     return moves[::-1]

@@ -1,6 +1,8 @@
 """One thread's use of the kernel: its scratch space, its calls, and its share of the totals."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +12,12 @@ from model_check.engine.kernel.pages import zeros
 from model_check.engine.kernel.prints import AHEAD
 from model_check.engine.kernel.tables import Tables
 from model_check.engine.layout import LANES, Array
-from model_check.engine.memo import Memo
+from model_check.engine.memo import MAX_FIRINGS, Memo, Wanted
 from model_check.engine.piles import Block
 from model_check.engine.result import CheckError, endless_step
 
 BLOCK = 1 << 15  # states that one call may put out
-MAX_STEPS = 1 << 20
-MAX_FIRINGS = 1 << 22
+MAX_STEPS = MAX_FIRINGS // 4
 
 
 @dataclass
@@ -30,6 +31,26 @@ class Totals:
         used = longer.copy()
         used[: len(shorter)] |= shorter
         return Totals(self.transitions + other.transitions, self.met_bound or other.met_bound, used)
+
+
+class Harvest(NamedTuple):
+    found: Block  # rows, fingerprints and trail
+    put_off: Array
+    rest: Array  # what the kernel did not get to
+    wanted: Wanted | None
+    deadlocked: int | None
+    nodes: Array
+    edges: Array
+
+
+def joined(blocks: Iterable[Block]) -> Block:
+    return tuple(np.concatenate(column) for column in zip(*blocks, strict=True))
+
+
+def _lessons(wanted: Array, rows: Array, serials: Array) -> Wanted:
+    keys, first = np.unique(wanted[:, 1], return_index=True)
+    states = wanted[first, 0]
+    return Wanted(keys.tolist(), serials[states].tolist(), rows.take(states, 0))
 
 
 def mode_of(memo: Memo) -> Mode:
@@ -84,7 +105,7 @@ class Worker:
             edges=_words(graph, 2),
         )
 
-    def expand(self, tables: Tables, seen: Array, rows: Array, serials: Array, todo: Array) -> "Harvest":
+    def expand(self, tables: Tables, seen: Array, rows: Array, serials: Array, todo: Array) -> Harvest:
         """One call of the kernel. What it gives is good until the next."""
         if len(self.totals.used) < len(tables.traits):
             self.totals += Totals(used=np.zeros(len(tables.traits), np.bool_))
@@ -102,27 +123,10 @@ class Worker:
         found, put_off, deadlocked = counts[kernel.FOUND], counts[kernel.PUT_OFF], counts[kernel.DEADLOCKED]
         return Harvest(
             found=(out.rows[:found], out.prints[:found], out.trail[:found]),
-            todo=np.concatenate((out.put_off[:put_off], todo[done:])) if put_off else todo[done:],
+            put_off=out.put_off[:put_off],
+            rest=todo[done:],
             wanted=_lessons(out.wanted[: counts[kernel.WANTED]], rows, serials) if counts[kernel.WANTED] else None,
             deadlocked=int(serials[deadlocked - 1]) if deadlocked else None,
             nodes=out.nodes[: counts[kernel.NODES]],
             edges=out.edges[: counts[kernel.EDGES]],
         )
-
-
-Wanted = tuple[list[int], list[int], Array]  # the arguments of `Memo.learn`
-
-
-@dataclass(frozen=True, slots=True)
-class Harvest:
-    found: Block  # rows, fingerprints and trail
-    todo: Array  # what is left
-    wanted: Wanted | None
-    deadlocked: int | None
-    nodes: Array
-    edges: Array
-
-
-def _lessons(wanted: Array, rows: Array, serials: Array) -> Wanted:
-    states, keys = wanted.T
-    return keys.tolist(), serials[states].tolist(), rows[states[keys == 0]]

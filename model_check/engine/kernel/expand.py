@@ -98,7 +98,7 @@ class Output(NamedTuple):
     prints: Array
     trail: Array  # the serial number of the parent << SIGNAL_BITS | the move
     put_off: Array
-    wanted: Array  # [n, (state, the key of a reaction, or 0 for the state's own moves and answers)]
+    wanted: Array  # [n, (state, the key of a reaction, or a negative key if it is the state that is new)]
     used: Array  # for each reaction, whether it was part of a step that happened
     nodes: Array  # [n, (serial number, fingerprint, answer, degree)]
     edges: Array  # [n, (fingerprint of the target or 0 past a bound, urge | move)], in the order of the nodes
@@ -115,7 +115,7 @@ def _want(out: Output, state: int, key: int) -> None:
 
 @inner
 def _answer(tables: Tables, batch: Batch, start: int) -> int:
-    """The bits that the questions give for the state at `start`, or -1 if one has not been asked of its like."""
+    """The bits that the questions give for the state at `start`, or a negative key for one that is new."""
     questions, values, answers, row = raw(tables.questions), raw(tables.values), raw(tables.answers), raw(batch.parents)
     bits = at = 0
     while at < len(tables.questions):
@@ -125,7 +125,7 @@ def _answer(tables: Tables, batch: Batch, start: int) -> int:
             key += values[row[start + questions[reads]] * tables.values.shape[1] + VIEWS + question]
         entry = find(answers, len(tables.answers), 2, key)
         if entry < 0:
-            return -1
+            return int(key | -(2**63))
         bits |= answers[entry + 1]
         at = end
     return bits
@@ -139,13 +139,13 @@ def _gather(tables: Tables, batch: Batch, out: Output, states: Array, todo: Arra
     cells, stride, width = states.shape[1], batch.parents.shape[1], tables.values.shape[1]
     count = steps = 0
     while steps < BATCH_STEPS and count < BATCH_STATES and first + count < len(todo):
-        state, before, fingerprint, known = raw(todo)[first + count], steps, 0, True
+        state, before, fingerprint, new = raw(todo)[first + count], steps, 0, 0
         for cell in range(cells):
             value = source[state * cells + cell]
             parents[count * stride + cell] = value
             moves = observe(values, value * width + MOVES)
             fingerprint += values[value * width + PRINT]
-            known &= moves != 0
+            new += value * (moves == 0)
             start, length = moves >> START_SHIFT, moves >> LENGTH_SHIFT & LENGTH
             if steps + length > len(batch.status):
                 return count, -1
@@ -154,9 +154,9 @@ def _gather(tables: Tables, batch: Batch, out: Output, states: Array, todo: Arra
                 for more in range(LANES, length, LANES):
                     copy_line(queue, steps + more, signals, start + more, count << STEP_SHIFT)
             steps += length
-        answer = _answer(tables, batch, count * stride) if known else -1
+        answer = -new if new else _answer(tables, batch, count * stride)
         if answer < 0:
-            _want(out, state, 0)
+            _want(out, state, answer)
             steps = before
         raw(batch.parent_print)[count] = fingerprint
         raw(batch.answer)[count] = answer

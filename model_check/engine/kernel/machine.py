@@ -24,15 +24,10 @@ LINE = ir.VectorType(WORD, layout.LANES)
 # Kernels allocate nothing, so they can do without reference counts.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-
-def _cache_folder() -> str:
-    """Numba notices a change only in a function's own file, so the folder is named after all of them."""
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(layout.__file__)]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return str(platformdirs.user_cache_path("zabkit") / f"kernel-{digest[:16]}")
-
-
-_CACHE = _cache_folder()
+# Numba notices a change only in a function's own file, so the cache's folder is named after all of them.
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(layout.__file__)]
+KERNEL_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:16]
+_CACHE = str(platformdirs.user_cache_path("zabkit") / f"kernel-{KERNEL_DIGEST}")
 
 
 def compiled(function: F) -> F:

@@ -1,0 +1,124 @@
+"""One worker of a cluster. It owns the states whose fingerprints fall to it, and runs none of the model's code."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from model_check.engine.kernel.expand import Mode
+from model_check.engine.kernel.machine import KERNEL_DIGEST
+from model_check.engine.kernel.tables import Replica
+from model_check.engine.layout import Array, Facts
+from model_check.engine.memo import Wanted
+from model_check.engine.piles import Block, Budget
+from model_check.engine.result import CheckError
+from model_check.engine.seen import Seen
+from model_check.engine.store import Store, packed
+from model_check.engine.watch import Counts
+from model_check.engine.worker import Totals, Worker, joined
+
+ROUND_SECONDS = 0.1
+RECENT = 1 << 21  # how many successors a shard remembers having sent
+
+
+class Plan(NamedTuple):
+    kernel: str  # its digest
+    cells: int
+    questions: int
+    images: int
+    mode: Mode
+    shards: int
+
+
+class Report(NamedTuple):
+    counts: Counts
+    left: int  # states of the current level
+    wanted: list[Wanted]
+    deadlocked: int | None
+    sent: int  # bytes, to other shards
+
+
+def owners(prints: Array, shards: int) -> Array:
+    """By the low bits, since the high ones choose a fingerprint's place in a table."""
+    return (prints & 0xFFFFFF) * shards >> 24
+
+
+class Shard:
+    def __init__(self, plan: Plan, index: int, memory: int | None, neighbours: int) -> None:
+        """`memory` is for the machine, which has this many shards."""
+        self._plan, self._index = plan, index
+        budget = Budget(memory, neighbours)
+        self._store = Store(budget, index=index, stores=plan.shards)
+        self._recent = Seen(budget)
+        self._recent.grow(min(RECENT, budget.table // 64))
+        self._replica = Replica(plan.questions, plan.images)
+        self._worker = Worker(plan.cells, plan.mode)
+        self._parts: Iterator[tuple[str, Block]] = iter(())
+
+    def expand(self, facts: Facts) -> tuple[Report | Block, ...]:
+        """Work for one round. Gives a report, then the successors that belong to each shard."""
+        if self._plan.kernel != KERNEL_DIGEST:
+            raise CheckError("a machine of the cluster has a different release of zabkit")
+        self._replica.absorb(facts)
+        found = [(np.zeros((0, self._plan.cells), np.uint16), np.zeros(0, np.int64), np.zeros(0, np.int64))]
+        wanted, deadlocked, unfinished = [], None, []
+        end = time.monotonic() + ROUND_SECONDS
+        while time.monotonic() < end and (block := self._store.current.take()):
+            rows, serials, todo = block[0].astype(np.int32, copy=False), block[1], np.arange(len(block[1]))
+            while len(todo):
+                if not self._recent.has_room(self._worker.reach):
+                    self._recent.clear()
+                harvest = self._worker.expand(self._replica.tables, self._recent.table, rows, serials, todo)
+                successors, prints, trail = harvest.found
+                self._recent.load += len(prints)
+                found.append((packed(successors), prints.copy(), trail.copy()))
+                wanted += [harvest.wanted] if harvest.wanted else []
+                deadlocked = deadlocked if harvest.deadlocked is None else harvest.deadlocked
+                unfinished.append((block[0][harvest.put_off], serials[harvest.put_off]))
+                todo = harvest.rest
+        if unfinished and len((again := joined(unfinished))[0]):
+            self._store.current.put(*again)
+        parcels = self._parcels(joined(found))
+        sent = sum(array.nbytes for to, parcel in enumerate(parcels) if to != self._index for array in parcel)
+        return Report(self._counts(), self._store.current.count, wanted, deadlocked, sent), *parcels
+
+    def _parcels(self, found: Block) -> list[Block]:
+        owner = owners(found[1], self._plan.shards).astype(np.uint16)
+        ends = np.cumsum(np.bincount(owner, minlength=self._plan.shards))
+        shares = np.split(np.argsort(owner, kind="stable"), ends[:-1])
+        return [tuple(array.take(share, 0) for array in found) for share in shares]
+
+    def _counts(self) -> Counts:
+        return Counts(self._store.count, self._worker.totals.transitions, self._store.waiting)
+
+    def admit(self, *parcels: Block) -> None:
+        self._store.offer(*joined(parcels))
+
+    def settle(self) -> Counts:
+        self._store.settle()
+        return self._counts()
+
+    def descend(self) -> None:
+        self._store.descend()
+
+    def totals(self) -> tuple[Totals, int]:
+        return self._worker.totals, self._store.budget.spilled
+
+    def trail(self, serial: int) -> int | None:
+        return self._store.trail(serial)
+
+    def start_dump(self) -> None:
+        self._parts = self._store.dump()
+
+    def next_part(self) -> tuple[str, Block] | None:
+        return next(self._parts, None)
+
+    def expect(self, count: int) -> None:
+        self._store.expect(count)
+
+    def restore(self, part: str, block: Block) -> None:
+        self._store.restore(part, block)
+
+    def number_from(self, serial: int) -> None:
+        self._store.next_serial = serial
