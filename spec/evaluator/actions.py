@@ -9,13 +9,13 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from spec.evaluator.expressions import Expressions
+from spec.evaluator.membership import Membership
 from spec.evaluator.terms import Definition, Level, Term
 
 STEP_MODES = ("step", "explain", "init")
 
 
-class Compiler(Expressions):
+class Compiler(Membership):
     mode = "step"
 
     @property

@@ -12,7 +12,7 @@ from spec.evaluator.program import FAILURES, Namespace, Program
 from spec.evaluator.resolver import Primitive
 from spec.evaluator.runtime import SAME, Initial, State, Updates
 from spec.evaluator.terms import Definition, Level
-from spec.evaluator.values import Value, swap_booleans
+from spec.evaluator.values import ModelValue, Value, swap_booleans
 
 RECURSION_LIMIT = 10_000
 _PROGRESS = "conjuncts passed"  # no variable has this name
@@ -141,9 +141,10 @@ def load(
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     constants = constants or {}
     shape = {name: value if isinstance(value, Substitute) else None for name, value in constants.items()}
-    key = Path(path), frozenset(shape.items())
+    spare = frozenset(name for name, value in constants.items() if value is ModelValue(name))
+    key = Path(path), frozenset(shape.items()), spare
     if key not in _linked or any(read_text(each.file) != each.text for each in _linked[key][0].sources.values()):
-        _linked[key] = Model(Path(path), shape, places or {}), Program()
+        _linked[key] = Model(Path(path), shape, places or {}, spare), Program()
     model, program = _linked[key]
     try:
         given = {name: _inward(value) for name, value in constants.items() if not shape[name]}

@@ -1,20 +1,17 @@
 """Compiles expressions to Python statements.
 
-Each method writes the statements that a term needs and returns a Python expression for it. `value` gives a TLA+
-value, `test` a Python bool, and `member` tests membership by the shape of a set, so Nat, Seq(S) and [S -> T] are
-never built. A definition becomes one Python function for each of these modes in which it is used.
+Each method writes the statements that a term needs and returns a Python expression for it: `value` for a TLA+ value,
+`test` for a Python bool. Operands are checked, because Python would gladly add two sequences or order two sets.
 """
 
 import itertools
-import re
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
 
 from spec.evaluator.errors import TlaError
+from spec.evaluator.frame import Frame, is_huge, tuple_of
 from spec.evaluator.standard import BUILTINS
 from spec.evaluator.terms import Bound, Definition, Level, Pattern, Term, alias, names
-from spec.evaluator.writer import Writer
 
 _TYPES = {"i": ("int", "an integer"), "s": ("frozenset", "a set"), "q": ("tuple", "a sequence")}
 _RESULTS = {
@@ -23,8 +20,6 @@ _RESULTS = {
     **dict.fromkeys(["set", "filter", "map", r"\X", "function_set", "record_set"], "s"),
     "tuple": "q",
 }
-_HUGE = {"Nat", "Int", "STRING", "Seq", "SUBSET", "function_set", "record_set", r"\X"}
-_ATOM = re.compile(r"\w+|'\w*'")
 
 
 def result_type(term: Term) -> str:
@@ -35,84 +30,18 @@ def result_type(term: Term) -> str:
     return _RESULTS.get(term.kind, "v")
 
 
-def is_huge(term: Term) -> bool:
-    """Whether the term may be a set that is infinite, or much larger than its parts."""
-    if term.kind == "call":
-        return not term.data.recursive and any(map(is_huge, [term.data.body, *term.args]))
-    if term.kind in (r"\cup", r"\cap", "\\", "filter", "if", "let", "UNION", "set", "map"):
-        return any(map(is_huge, term.args))
-    return term.kind in _HUGE
+class Expressions(Frame):
+    @abstractmethod
+    def member(self, x: str, term: Term) -> str: ...
 
+    @abstractmethod
+    def all_in(self, elements: str, term: Term) -> str: ...
 
-def tuple_of(codes: Sequence[str]) -> str:
-    return f"({''.join(f'{code}, ' for code in codes)})"
-
-
-class Expressions:
-    """Compiles one top-level function. `unit` names the function for a module's definition in a mode."""
-
-    def __init__(self, out: Writer, unit: Callable[[Definition, str], str]) -> None:
-        self.out, self.unit = out, unit
-        self.state, self.updates = "s", "t"  # the Python names of the current state and of the next one's updates
-        self.names: dict[Bound, str] = {}
-        self.lets: dict[Definition, tuple[Writer, dict[str, str]]] = {}
-        self.counter = itertools.count()
-        self.constant: Term | None = None  # the one that this function computes, once
-
-    # Python's side
-
-    def fresh(self) -> str:
-        return f"v{next(self.counter)}"
-
-    def store(self, code: str) -> str:
-        name = self.fresh()
-        self.out.line(f"{name} = {code}")
-        return name
-
-    def atom(self, code: str) -> str:
-        return code if _ATOM.fullmatch(code) else self.store(code)
-
-    @contextmanager
-    def using(self, **fields: Any) -> Iterator[None]:
-        before = {name: getattr(self, name) for name in fields}
-        vars(self).update(fields)
-        yield
-        vars(self).update(before)
-
-    @contextmanager
-    def at(self, term: Term) -> Iterator[None]:
-        out, before = self.out, self.out.place
-        out.place = term.place
-        yield
-        out.place = before
-
-    def located(self, term: Term, write: Callable[[], str]) -> str:
-        """Give a term that starts on another line a statement of its own, so that errors name that line."""
-        elsewhere = term.place[:2] != self.out.place[:2]
-        with self.at(term):
-            return self.atom(write()) if elsewhere else write()
-
-    # Definitions
-
-    def define(self, definition: Definition, mode: str, name: str) -> None:
-        parameters = [self.bind(each) for each in definition.parameters]
-        body, out = definition.body, self.out
-        if mode == "once":
-            out.line("@cache")
-            with out.section(f"def {name}(s={{}}, t=None)"), self.using(constant=body):
-                out.line(f"return {self.value(body)}")
-            return
-        if mode == "apply":
-            out.line(f"{name}_results = Results()")
-        elif mode == "lazy":
-            out.line(f"{name}_state = {name}_value = None")
-        extra = ["x"] if mode in ("member", "apply") else []
-        header = f"def {name}({', '.join(['s', 't', *parameters, *extra])})"
-        with out.section(header), self.at(body), self.using(state="s", updates="t"):
-            out.line(f"return {self.body(definition, mode, name)}")
+    @abstractmethod
+    def enabled(self, action: Term) -> str: ...
 
     def body(self, definition: Definition, mode: str, name: str) -> str:
-        body, out = definition.body, self.out
+        body, out, x = definition.body, self.out, f"{name}_x"
         if mode == "lazy":
             out.line(f"nonlocal {name}_state, {name}_value")
             out.line(f"{name}_value = {self.value(body)}")
@@ -120,78 +49,14 @@ class Expressions:
             return f"{name}_value"
         if mode == "apply":
             known = self.store("{}" if body.level >= Level.ACTION else f"{name}_results.at(s)")
-            with out.section(f"if x not in {known}"):
-                out.line(f"{known}[x] = {self.apply_function(body, 'x')}")
-            return f"{known}[x]"
+            with out.section(f"if {x} not in {known}"):
+                out.line(f"{known}[{x}] = {self.apply_function(body, x)}")
+            return f"{known}[{x}]"
         if mode == "member":
-            return self.member("x", body)
+            return self.member(x, body)
         return self.test(body) if mode == "test" else self.value(body)
 
-    def function(self, definition: Definition, mode: str) -> str:
-        if not definition.local:
-            return self.unit(definition, mode)
-        gap, known = self.lets[definition]
-        if mode not in known:
-            known[mode] = self.fresh()
-            with self.using(out=Writer(definition.place, gap.depth)):
-                gap.lines.append(self.out)
-                self.define(definition, mode, known[mode])
-        return known[mode]
-
-    def let(self, term: Term) -> Term:
-        for definition in term.data:
-            self.lets[definition] = self.out.gap(), {}
-        return term.args[0]
-
-    def inlined(self, term: Term, assigned: Level = Level.ACTION) -> Term | None:
-        """A call as a LET, if an argument cannot be passed by value."""
-        definition: Definition = term.data
-        pairs = list(zip(definition.parameters, term.args, strict=True))
-        primed = any(arg.level > Level.CONSTANT and each in definition.primed for each, arg in pairs)
-        if not definition.recursive:
-            by_name = primed or any(arg.level >= assigned or is_huge(arg) for arg in term.args)
-            return definition.expand(term.args) if by_name else None
-        if primed:
-            raise TlaError(f"{definition.name} is recursive and primes a parameter, which is not supported", term.place)
-        return None
-
-    def call(self, term: Term, mode: str, *extra: str) -> str:
-        args = [self.argument(arg, each.arity) for each, arg in zip(term.data.parameters, term.args, strict=True)]
-        return f"{self.function(term.data, mode)}({', '.join([self.state, self.updates, *args, *extra])})"
-
-    def argument(self, term: Term, arity: int) -> str:
-        if arity or (term.kind in ("literal", "bound") and not term.args):
-            return self.operator(term) if arity else self.value(term)
-        name = self.fresh()
-        with self.out.section("try"):
-            self.out.line(f"{name} = {self.value(term)}")
-        self.out.line(f"except ERRORS as error: {name} = Failed(error)")
-        return name
-
-    def operator(self, term: Term) -> str:
-        if term.kind == "let":
-            return self.operator(self.let(term))
-        if term.kind == "bound":
-            return self.names[term.data]
-        return f"partial({self.function(term.data, 'value')}, {self.state}, {self.updates})"
-
-    def named(self, term: Term) -> str:
-        definition: Definition = term.data
-        if not term.args and not definition.local and definition.level == Level.CONSTANT:
-            return f"{self.unit(definition, 'once')}()"
-        if not term.args and definition.local and definition.level < Level.ACTION:
-            name = self.function(definition, "lazy")
-            return f"({name}_value if {name}_state is {self.state} else {name}({self.state}, {self.updates}))"
-        inlined = self.inlined(term)
-        return self.value(inlined) if inlined else self.call(term, "value")
-
     # Bound names
-
-    def bind(self, pattern: Pattern) -> str:
-        name = self.fresh()
-        if isinstance(pattern, Bound):
-            self.names[pattern] = name
-        return name
 
     def unpack(self, pattern: Pattern, element: str) -> None:
         if isinstance(pattern, Bound):
@@ -384,6 +249,10 @@ class Expressions:
                 return self.member(self.atom(self.value(args[0])), args[1])
             case r"\subseteq" if is_huge(args[1]):
                 return self.all_in(self.typed(args[0], "s"), args[1])
+            case "=" | "#":
+                left, right = (self.atom(self.value(arg)) for arg in args)
+                equal = f"({left} == {right} or type({left}) is not type({right}) and unlike({left}, {right}))"
+                return equal if term.kind == "=" else f"(not {equal})"
             case "UNCHANGED":
                 return self.decide(term.but("=", term.but("'", args[0]), args[0]))
             case "ENABLED":
@@ -396,9 +265,6 @@ class Expressions:
                 inlined = self.inlined(term)
                 return self.test(inlined) if inlined else self.call(term, "test")
         return self.builtin(term) if _RESULTS.get(term.kind) == "b" else f"truth[{self.value(term)}]"
-
-    def enabled(self, action: Term) -> str:
-        raise NotImplementedError
 
     def chain(self, conjunction: bool, tests: Iterator[str], count: int) -> str:
         """Short-circuit evaluation. `tests` is lazy: each writes its statements where they run only if needed."""
@@ -413,75 +279,6 @@ class Expressions:
         with self.out.section():
             self.out.line(f"if {'not ' * universal}{test(loop())}: {result} = {not universal}; break")
         return result
-
-    # Membership
-
-    def all_in(self, elements: str, term: Term) -> str:
-        def loop() -> str:
-            element = self.fresh()
-            self.out.open(f"for {element} in {elements}")
-            return element
-
-        return self.quantify(True, loop, lambda element: self.member(element, term))
-
-    def member(self, x: str, term: Term) -> str:
-        if term.kind == "..":
-            low, high = (self.typed(arg, "i") for arg in term.args)
-            return f"({low} <= {x} <= {high} if type({x}) is int else has_type({x}, int))"
-        if not is_huge(term):
-            return f"({x} in {self.typed(term, 's')})"
-        match term.kind:
-            case "call":
-                inlined = self.inlined(term)
-                return self.member(x, inlined) if inlined else self.call(term, "member", x)
-            case "let":
-                return self.member(x, self.let(term))
-            case "if":
-                return self.branch(term, lambda arm: self.member(x, arm))
-            case r"\cup":
-                return self.chain(False, (self.member(x, arg) for arg in term.args), 2)
-            case "UNION" if term.args[0].kind == "set":
-                sets = term.args[0].args
-                return self.chain(False, (self.member(x, each) for each in sets), len(sets))
-            case "UNION" if term.args[0].kind == "map":
-                family = term.args[0]
-                return self.quantify(False, lambda: self.loop(family), lambda _: self.member(x, family.args[-1]))
-            case "UNION" | "set" | "map":
-                return f"({x} in {self.typed(term, 's')})"
-        with self.out.section():
-            result = self.store("False")
-            for condition in self.conditions(x, term):
-                self.out.open(f"if {condition}")
-            self.out.line(f"{result} = True")
-        return result
-
-    def conditions(self, x: str, term: Term) -> Iterator[str]:
-        """What makes x a member. Each condition may rely on those before it."""
-        args = term.args
-        match term.kind:
-            case "Nat" | "Int" | "STRING":
-                yield f"has_type({x}, {'str' if term.kind == 'STRING' else 'int'})"
-                if term.kind == "Nat":
-                    yield f"{x} >= 0"
-            case "Seq" | "SUBSET":
-                yield f"has_type({x}, {'tuple' if term.kind == 'Seq' else 'frozenset'})"
-                yield self.all_in(x, args[0])
-            case "function_set":
-                yield f"(has_type({x}, Fn) or type({x}) is tuple) and domain({x}) == {self.typed(args[0], 's')}"
-                yield self.all_in(f"images({x})", args[1])
-            case "record_set" | r"\X":
-                keys = term.data or range(len(args))
-                shape = f"{x}.keys() == {{*{term.data}}}" if term.data else f"len({x}) == {len(args)}"
-                yield f"has_type({x}, {'Fn' if term.data else 'tuple'}) and {shape}"
-                parts = (self.member(self.store(f"{x}[{key!r}]"), arg) for key, arg in zip(keys, args, strict=True))
-                yield self.chain(True, parts, len(args))
-            case r"\cap" | "\\":
-                yield self.member(x, args[0])
-                yield "not " * (term.kind == "\\") + self.member(x, args[1])
-            case "filter":
-                yield self.member(x, args[0])
-                self.unpack(term.data[0], x)
-                yield self.test(args[1])
 
 
 def _as_filter(term: Term) -> Term:

@@ -10,8 +10,9 @@ from spec.evaluator.memo import FIELD, Codec, Formula, Memo
 from spec.evaluator.problem import Named, Problem
 from spec.evaluator.program import FAILURES
 from spec.evaluator.runtime import Initial, State, components
+from spec.evaluator.symmetry import Group
 from spec.evaluator.terms import Bound, Definition, Level, Term
-from spec.evaluator.values import Fn, ModelValue, Value, function, ordered, show, wrong
+from spec.evaluator.values import Value, ordered, show, wrong
 
 MAX_ACTIONS = 2_000  # of one quantifier; beyond this, splitting costs more than it saves
 
@@ -157,16 +158,16 @@ class Machine:
     def identifier(self) -> Callable[[int], int] | None:
         """What tells states apart under VIEW and SYMMETRY, if there is either."""
         codec, problem = self.codec, self.problem
-        group = _group(self.evaluate(problem.symmetry.term, {}), problem.symmetry) if problem.symmetry else []
+        group = Group(self.evaluate(problem.symmetry.term, {}), problem.symmetry) if problem.symmetry else None
 
         @cache
         def images(code: int) -> list[int]:
-            return [codec.code(_permuted(codec.values[code], mapping)) for mapping in group]
+            return [*map(codec.code, group.images(codec.values[code]))] if group else [code]
 
         if problem.view:
             view = self.compiled(problem.view.term, (), "value")
             viewed = Memo[int](codec, [lambda state, _: [codec.code(view(state, None))]]).results
-            return lambda state: min(images(viewed(state)[0])) if group else viewed(state)[0]
+            return lambda state: min(images(viewed(state)[0]))
 
         def least_image(state: int) -> int:
             least = min(zip(*[images(state >> shift & FIELD) for shift in codec.shifts.values()], strict=True))
@@ -185,34 +186,3 @@ def _by_value(call: Term, known: Level) -> bool:
         not each.arity and arg.level <= (Level.CONSTANT if each in call.data.primed else known)
         for each, arg in zip(call.data.parameters, call.args, strict=True)
     )
-
-
-def _group(generators: Value, symmetry: Named) -> list[Fn]:
-    """Every composition of the permutations."""
-    if type(generators) is not frozenset or not all(map(_is_permutation, generators)):
-        raise TlaError(f"SYMMETRY {symmetry.name} is not a set of permutations of model values", symmetry.term.place)
-    mappings = [each for each in ordered(generators) if each]
-    group = [Fn({value: value for mapping in mappings for value in mapping})]
-    known = set(group)
-    for member in group:
-        products = {Fn({key: each.get(value, value) for key, value in member.items()}) for each in mappings} - known
-        known |= products
-        group += products
-    return group
-
-
-def _is_permutation(value: Value) -> bool:
-    if type(value) is not Fn:
-        return bool(value == ())
-    return set(value.values()) == value.keys() and all(type(key) is ModelValue for key in value)
-
-
-def _permuted(value: Value, mapping: Fn) -> Value:
-    kind = type(value)
-    if kind is ModelValue:
-        return mapping.get(value, value)
-    if kind is tuple or kind is frozenset:
-        return kind([_permuted(each, mapping) for each in value])
-    if kind is Fn:
-        return function({_permuted(key, mapping): _permuted(each, mapping) for key, each in value.items()})
-    return value

@@ -1,6 +1,7 @@
 """Links a module with those that it extends and instantiates, and applies a model's constants."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +10,6 @@ from spec.evaluator.resolver import Instance, Primitive, Scope, Symbol, heading,
 from spec.evaluator.standard import BUILTINS, LANGUAGE, MODULES, PROOF_LIBRARIES
 from spec.evaluator.syntax import Node, Source, parse
 from spec.evaluator.terms import Bound, Definition, Term, alias, mentions
-
-Declare = Callable[[Bound, Place, bool], Definition]  # a name, its place, and whether it is a variable
 
 
 class Substitute(NamedTuple):
@@ -24,22 +23,44 @@ class Exports(NamedTuple):
     declared: set[str]  # constants and variables, which EXTENDS passes on and INSTANCE does not
 
 
-class Model:
-    """A root module, linked. A key of `constants` is `Name`, or `Module!Name` to replace it inside that module."""
+@dataclass
+class Copy:
+    """The root module or one INSTANCE, with all that it extends. A module extended twice declares its names once."""
 
-    def __init__(self, file: Path, constants: Mapping[str, Substitute | None], places: Mapping[str, Place]) -> None:
-        self.file = file
+    declare: Callable[[Bound, Place, bool], Definition]  # given a name, its place, and whether it is a variable
+    local: list[Definition] | None = None  # collects the definitions, if they belong to a LET
+    linked: dict[Path, Exports] = field(default_factory=dict)
+
+
+class Model:
+    """A root module, linked. A key of `constants` is `Name`, or `Module!Name` to replace it inside that module.
+
+    A `spare` key need not name anything: TLC lets `a = a` introduce a model value.
+    """
+
+    def __init__(
+        self,
+        file: Path,
+        constants: Mapping[str, Substitute | None],
+        places: Mapping[str, Place],
+        spare: Collection[str],
+    ) -> None:
+        self.file, self.replacements, self.places = file, constants, places
         self.sources: dict[Path, Source] = {}
         self.variables: list[str] = []
         self.constants: list[Definition] = []
         self.assumptions: list[Definition] = []
         self.builtins = {name: Primitive(name, Place(file, 1)) for name in BUILTINS}
-        self.scopes: list[Scope] = []
+        self.replaced: set[str] = set()
         self.linking: list[Path] = []
-        self.link(file, self.declare, {})
-        self.symbols = self.scopes[-1].symbols
-        for name, replacement in constants.items():
-            self.override(name, replacement, places.get(name))
+        self.root = Copy(self.declare)
+        self.symbols = self.link(file, self.root).scope.symbols
+        for key in constants:
+            if key not in self.replaced and (key in self.symbols or key not in spare):
+                self.replace(key, self.definition(key, places.get(key)))
+        for key, replacement in constants.items():
+            if replacement:
+                self.definition(replacement.name, places.get(key))
 
     def definition(self, name: str, place: Place | None = None) -> Definition:
         symbol: Symbol | None = Instance(self.symbols)
@@ -60,62 +81,91 @@ class Model:
         self.constants.append(Definition(declared.name, [Bound("_") for _ in range(declared.arity)], place, unset))
         return self.constants[-1]
 
-    def override(self, key: str, replacement: Substitute | None, place: Place | None) -> None:
-        module, _, name = key.rpartition("!")
-        inside = [scope.symbols.get(name) for scope in self.scopes if scope.source.file.stem == module]
-        if name in MODULES.get(module, ()):
-            inside = [self.builtins[name]]
-        for target in [each for each in inside if isinstance(each, Definition)] or [self.definition(key, place)]:
-            if isinstance(target, Primitive):
-                if target.kind == "variable":
-                    raise TlaError(f"{name} is a variable, not a constant", target.place)
-                target.overridden = True
-            other = self.definition(replacement.name, place) if replacement else None
-            if other and len(other.parameters) != len(target.parameters):
-                raise TlaError(f"{other.name} cannot replace {name}: their numbers of arguments differ", other.place)
-            target.resolve = _replacement(key, other, target.place)
+    def replace(self, key: str, target: Definition) -> None:
+        replacement, place = self.replacements[key], self.places.get(key, target.place)
+        if isinstance(target, Primitive):
+            if target.kind == "variable":
+                raise TlaError(f"{target.name} is a variable, not a constant", place)
+            target.overridden = True
 
-    def link(self, file: Path, declare: Declare, extended: dict[Path, Exports]) -> Exports:
-        """`extended` holds the modules of one instance: one that is extended twice declares its names once."""
+        def resolve(given: Sequence[Bound | Definition]) -> Term:
+            if not replacement:
+                return Term("given", mentions(given, place), place, key)
+            other = self.definition(replacement.name)
+            if [each.arity for each in other.parameters] != [each.arity for each in target.parameters]:
+                raise TlaError(f"{other.name} cannot replace {target.name}: their parameters differ", place)
+            return other.call(*mentions(given, place))
+
+        target.resolve = resolve
+        self.replaced.add(key)
+
+    def replace_inside(self, module: str, symbols: Mapping[str, Symbol]) -> None:
+        for key in self.replacements:
+            owner, _, name = key.rpartition("!")
+            if owner == module and isinstance(target := symbols.get(name), Definition):
+                self.replace(key, target)
+
+    def link(self, file: Path, copy: Copy) -> "_Module":
         if file not in self.sources:
             self.sources[file] = parse(file, read_text(file))
-        if file not in extended:
-            self.linking.append(file)
-            module = _Module(self, self.sources[file], declare, extended)
+        self.linking.append(file)
+        try:
+            module = _Module(self, self.sources[file], copy)
+        finally:
             self.linking.pop()
-            self.scopes.append(module.scope)
-            extended[file] = module.exports
-        return extended[file]
+        self.replace_inside(file.stem, module.scope.symbols)
+        return module
 
-    def imported(self, name: str, place: Place, declare: Declare, extended: dict[Path, Exports]) -> Exports:
+    def imported(self, name: str, place: Place, copy: Copy) -> Exports:
         file = self.file.with_name(f"{name}.tla")
         if name in MODULES or name in PROOF_LIBRARIES:
-            return Exports({each: self.builtins[each] for each in MODULES.get(name, ())}, set())
+            symbols: dict[str, Symbol] = {each: self.builtins[each] for each in MODULES.get(name, ())}
+            self.replace_inside(name, symbols)
+            return Exports(symbols, set())
         if file in self.linking:
             raise TlaError(f"the module {name} depends on itself", place)
         if not file.is_file():
             supported = ", ".join(MODULES)
             raise TlaError(f"the module {name} is not beside this file, nor a supported one ({supported})", place)
-        return self.link(file, declare, extended)
+        if file not in copy.linked:
+            copy.linked[file] = self.link(file, copy).exports
+        return copy.linked[file]
 
+    def instantiate(self, scope: Scope, unit: Node, local: list[Definition] | None) -> dict[str, Symbol]:
+        place = scope.source.place(unit)
+        module, *substitutions = unit.args
+        given: dict[str, Node] = dict(each.args for each in substitutions)
 
-def _replacement(key: str, other: Definition | None, place: Place) -> Callable[[Sequence[Bound | Definition]], Term]:
-    return lambda given: Term("call" if other else "given", mentions(given, place), place, other or key)
+        def substitute(declared: Bound, *_: object) -> Definition:
+            name, arity = declared.name, declared.arity
+            if name not in given | scope.symbols | scope.bound:
+                raise TlaError(f"INSTANCE {module} needs a value for {name}", place)
+            node = given.get(name, unit._replace(kind="name", args=(unit._replace(kind="part", args=(name,)),)))
+
+            def resolve(args: Sequence[Bound | Definition]) -> Term:
+                return alias(name, scope.argument(node, arity), arity).resolve(args)
+
+            return Definition(name, [Bound("_") for _ in range(arity)], place, resolve)
+
+        exports = self.imported(module, place, Copy(substitute, local))
+        for name in given.keys() - exports.declared:
+            raise TlaError(f"{module} has no constant or variable {name}", place)
+        return {name: symbol for name, symbol in exports.symbols.items() if name not in exports.declared}
 
 
 class _Module:
     """Reads one module's declarations, in order."""
 
-    def __init__(self, model: Model, source: Source, declare: Declare, extended: dict[Path, Exports]) -> None:
-        self.model, self.declare, self.extended = model, declare, extended
-        self.scope = Scope(source, {name: model.builtins[name] for name in LANGUAGE}, {})
+    def __init__(self, model: Model, source: Source, copy: Copy) -> None:
+        self.model, self.copy = model, copy
+        self.scope = Scope(source, {name: model.builtins[name] for name in LANGUAGE}, {}, model.instantiate)
         self.exports = Exports({}, set())
         for unit in source.units:
-            local = unit.kind == "local"
-            for name, symbol in self.read(unit.args[0] if local else unit):
+            hidden = unit.kind == "local"
+            for name, symbol in self.read(unit.args[0] if hidden else unit):
                 self.add(name, symbol, unit)
-                if not local:
-                    self.exports.symbols[name] = symbol
+                if not hidden:
+                    self.exports.symbols[name] = self.scope.symbols[name]
 
     def add(self, name: str, symbol: Symbol, unit: Node) -> None:
         known = self.scope.symbols.setdefault(name, symbol)
@@ -124,53 +174,35 @@ class _Module:
             raise self.scope.error(f"{name} is defined twice", unit)
         self.scope.visible_from.setdefault(name, unit.end)
 
+    def own(self, definition: Definition) -> tuple[str, Symbol]:
+        if self.copy.local is not None:
+            definition.local = True
+            self.copy.local.append(definition)
+        return definition.name, definition
+
     def read(self, unit: Node) -> list[tuple[str, Symbol]]:
         scope, place = self.scope, self.scope.source.place(unit)
         match unit.kind:
             case "extends":
-                modules = [self.model.imported(name, place, self.declare, self.extended) for name in unit.args]
+                modules = [self.model.imported(name, place, self.copy) for name in unit.args]
                 self.exports.declared.update(*(module.declared for module in modules))
                 return [item for module in modules for item in module.symbols.items()]
             case "constants" | "variables":
                 declared = [Bound(each) if isinstance(each, str) else signature(each) for each in unit.args]
                 self.exports.declared.update(each.name for each in declared)
-                return [(each.name, self.declare(each, place, unit.kind == "variables")) for each in declared]
+                return [self.own(self.copy.declare(each, place, unit.kind == "variables")) for each in declared]
             case "recursive":
                 scope.visible_from.update({signature(each).name: unit.end for each in unit.args})
                 return []
             case "assume":
                 assumption = Definition("ASSUME", (), place, lambda _: scope.term(unit.args[-1]))
-                if self.declare == self.model.declare:
+                if self.copy is self.model.root:
                     self.model.assumptions.append(assumption)
-                return [(name, assumption) for name in unit.args[:-1]]
+                return [(name, self.own(assumption)[1]) for name in unit.args[:-1]]
             case "instance":
-                return list(self.instantiate(unit).items())
+                return list(self.model.instantiate(scope, unit, self.copy.local).items())
             case "named_instance":
                 name, parameters = heading(unit)
-                if parameters:
-                    return [(name, Instance({}, parameterised=True))]
-                return [(name, Instance(self.instantiate(unit.args[-1])))]
-        definition = scope.define(unit, local=False)
-        return [(definition.name, definition)]
-
-    def instantiate(self, unit: Node) -> dict[str, Symbol]:
-        scope, place = self.scope, self.scope.source.place(unit)
-        module, *substitutions = unit.args
-        given: dict[str, Node] = dict(each.args for each in substitutions)
-
-        def substitute(declared: Bound, *_: object) -> Definition:
-            if declared.name not in given and declared.name not in scope.symbols:
-                raise TlaError(f"INSTANCE {module} needs a value for {declared.name}", place)
-            same_name = unit._replace(kind="name", args=(unit._replace(kind="part", args=(declared.name,)),))
-            node = given.get(declared.name, same_name)
-            return Definition(
-                declared.name,
-                [Bound("_") for _ in range(declared.arity)],
-                place,
-                lambda args: alias("", scope.argument(node, declared.arity), declared.arity).resolve(args),
-            )
-
-        exports = self.model.imported(module, place, substitute, {})
-        for name in given.keys() - exports.declared:
-            raise TlaError(f"{module} has no constant or variable {name}", place)
-        return {name: symbol for name, symbol in exports.symbols.items() if name not in exports.declared}
+                symbols = self.model.instantiate(scope.binding(parameters), unit.args[-1], self.copy.local)
+                return [(name, Instance({}, (scope, unit)) if parameters else Instance(symbols))]
+        return [self.own(scope.define(unit, local=False))]

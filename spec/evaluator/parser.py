@@ -17,7 +17,7 @@ import lark
 from spec.evaluator.cache import cached
 from spec.evaluator.errors import Place, TlaError
 from spec.evaluator.syntax import Node
-from spec.evaluator.tokens import INFIX, PREFIX, Token, scan, without_proofs
+from spec.evaluator.tokens import INFIX, PREFIX, Token, module_tokens
 
 _HEADER = re.compile(r"-{4,}\s*MODULE\s+\w+\s*-{4,}")
 _KINDS = {"name": "NAME", "number": "NUMBER", "string": "STRING", "fair": "FAIR", "rule": "_RULE"}
@@ -67,9 +67,7 @@ class _Layout:
         return True
 
     def refuse(self, token: Token) -> TlaError:
-        if token.text == "MODULE":
-            return TlaError("a MODULE inside a module is not supported", Place(self.file, token.line))
-        return TlaError(f"syntax error at {token.text!r}", Place(self.file, token.line))
+        return TlaError(f"syntax error at {token.text[:20]!r}", Place(self.file, token.line))
 
     def end_list(self, token: Token) -> None:
         if not self.bullets or not self.accepts("_END", self.last):
@@ -95,7 +93,9 @@ def parse_module(file: Path, text: str) -> Node:
     if not header:
         raise TlaError("no ---- MODULE Name ---- line: this is not a TLA+ module in UTF-8", Place(file, 1))
     layout = _Layout(file)
-    for token in without_proofs(scan(text, file, header.end()), text):
+    for token in module_tokens(text, file, header.end()):
+        if token.text == "MODULE":
+            raise TlaError("a MODULE inside a module is not supported", Place(file, token.line))
         if token.kind == "end":
             layout.feed(token._replace(kind="rule", column=-1))
             return _node(layout.parser.feed_eof(), file)  # type: ignore[no-any-return, no-untyped-call]

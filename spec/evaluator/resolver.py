@@ -1,13 +1,13 @@
 """Turns syntax into terms: finds what each name means, and reduces the language to fewer forms."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spec.evaluator.errors import Place, TlaError
 from spec.evaluator.standard import BUILTINS, LANGUAGE
 from spec.evaluator.syntax import Node, Source
-from spec.evaluator.terms import Bound, Definition, Pattern, Term, mentions, names
+from spec.evaluator.terms import Bound, Definition, Pattern, Term, alias, mentions, names
 from spec.evaluator.tokens import unquote
 
 _PRIMITIVE = {"/\\", "\\/", "=>", r"\in", r"\X", "'", "UNCHANGED", "ENABLED", "[]", "<>", "~>", "-+->", *LANGUAGE}
@@ -17,10 +17,10 @@ DEFINITIONS = ("operator", "infix_operator", "postfix_operator", "function")
 
 @dataclass(eq=False)
 class Instance:
-    """I == INSTANCE M"""
+    """I == INSTANCE M. One with parameters, or in a LET, is made afresh for each use, as definitions of a LET there."""
 
     symbols: dict[str, "Symbol"]
-    parameterised: bool = False
+    afresh: tuple["Scope", Node] | None = None
 
 
 Symbol = Bound | Definition | Instance
@@ -49,6 +49,7 @@ class Scope:
     source: Source
     symbols: dict[str, Symbol]  # the module's
     visible_from: dict[str, int]  # offsets in the module: a name cannot be used above its definition
+    instantiate: Callable[["Scope", Node, list[Definition]], dict[str, Symbol]]
     bound: dict[str, Symbol] = field(default_factory=dict)
 
     def error(self, reason: str, node: Node) -> TlaError:
@@ -77,21 +78,35 @@ class Scope:
             raise self.error(f"{name} is used before it is defined, and is not declared RECURSIVE", node)
         return self.symbols[name]
 
-    def lookup(self, node: Node) -> tuple[Bound | Definition, Sequence[Node]]:
-        """What A!B!C(x, y) names, and its arguments."""
-        first, *rest = node.args
-        symbol, args = self.find(first.args[0], node), first.args[1:]
-        for part in rest:
-            if part.kind != "part" or not isinstance(symbol, Instance):
-                raise self.error(f"the subexpression name {self.source.place(node).text} is not supported", node)
-            if symbol.parameterised:
-                raise self.error(f"{first.args[0]} is an INSTANCE with parameters, which is not supported", node)
-            if part.args[0] not in symbol.symbols:
-                raise self.error(f"{self.source.place(node).text} is not defined", node)
-            symbol, args = symbol.symbols[part.args[0]], args + part.args[1:]
+    def lookup(self, node: Node) -> tuple[Bound | Definition, Sequence[Node], list[Definition]]:
+        """What A!B!C(x, y) names, its arguments, and the definitions that it needs around it."""
+        text, needed = self.source.place(node).text, list[Definition]()
+        if any(part.kind != "part" for part in node.args):
+            raise self.error(f"the subexpression name {text} is not supported", node)
+        (first, *args), *rest = (part.args for part in node.args)
+        symbol = self.find(first, node)
+        for name, *following in rest:
+            if not isinstance(symbol, Instance):
+                raise self.error(f"the subexpression name {text} is not supported", node)
+            symbols = self.instance(symbol, args, node, needed)
+            if name not in symbols:
+                raise self.error(f"{text} is not defined", node)
+            symbol, args = symbols[name], following
         if isinstance(symbol, Instance):
-            raise self.error(f"{first.args[0]} is an instance of a module, not a value", node)
-        return symbol, args
+            raise self.error(f"{text} is an instance of a module, not a value", node)
+        return symbol, args, needed
+
+    def instance(self, of: Instance, args: Sequence[Node], node: Node, needed: list[Definition]) -> dict[str, Symbol]:
+        parameters = heading(of.afresh[1])[1] if of.afresh else []
+        if len(args) != len(parameters):
+            raise self.error(f"this instance takes {len(parameters)} arguments, not {len(args)}", node)
+        if not of.afresh:
+            return of.symbols
+        scope, unit = of.afresh
+        pairs = zip(parameters, args, strict=True)
+        aliases = [alias(each.name, self.argument(arg, each.arity), each.arity) for each, arg in pairs]
+        needed += aliases
+        return self.instantiate(scope.binding(aliases), unit.args[-1], needed)
 
     def apply(self, symbol: Bound | Definition, args: Sequence[Node], node: Node) -> Term:
         arities = [0] * symbol.arity if isinstance(symbol, Bound) else [each.arity for each in symbol.parameters]
@@ -110,17 +125,18 @@ class Scope:
             return self.term(node)
         place = self.source.place(node)
         symbol: Symbol | None = None
+        needed: list[Definition] = []
         if node.kind == "lambda":
             symbol = self.define(node, local=True)
+            needed = [symbol]
         elif node.kind == "symbol":
             symbol = self.find(node.args[0], node)
         elif node.kind == "name" and len(node.args[-1].args) == 1:
-            symbol, _ = self.lookup(node)
+            symbol, _, needed = self.lookup(node)
         if isinstance(symbol, Bound) and symbol.arity == arity:
             return Term("bound", (), place, symbol)
         if isinstance(symbol, Definition) and len(symbol.parameters) == arity:
-            operator = Term("operator", (), place, symbol)
-            return Term("let", [operator], place, [symbol]) if node.kind == "lambda" else operator
+            return _within(needed, Term("operator", (), place, symbol))
         raise self.error(f"expected an operator of {arity} arguments, found {place.text}", node)
 
     def term(self, node: Node) -> Term:
@@ -130,7 +146,8 @@ class Scope:
 
         match node.kind, node.args:
             case "name", _:
-                return self.apply(*self.lookup(node), node)
+                named, args, needed = self.lookup(node)
+                return _within(needed, self.apply(named, args, node))
             case ("paren", (inner,)) | ("label", (_, inner)):
                 return self.term(inner)
             case "number", (digits,) if "." not in digits:
@@ -209,8 +226,8 @@ class Scope:
         ahead: list[Scope] = []
         for unit in units:
             if unit.kind == "named_instance":
-                raise self.error("INSTANCE inside LET is not supported", unit)
-            if unit.kind != "recursive":
+                scope = replace(scope, bound=scope.bound | {unit.args[0]: Instance({}, (scope, unit))})
+            elif unit.kind != "recursive":
                 ahead.append(scope.binding([]))
                 definitions.append(ahead[-1].define(unit, local=True))
                 scope = scope.binding(definitions[-1:])
@@ -253,6 +270,10 @@ class Primitive(Definition):
         operands = "" if variable else BUILTINS[name].signature[:-1]
         parameters = [Bound(f"a{n}", int(letter) if letter.isdigit() else 0) for n, letter in enumerate(operands)]
         super().__init__(name, parameters, place, lambda given: Term(self.kind, mentions(given, place), place, name))
+
+
+def _within(definitions: list[Definition], term: Term) -> Term:
+    return term.but("let", term, data=definitions) if definitions else term
 
 
 def _is_identifier(node: Node) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from spec.evaluator.errors import AssertFailed, Undefined
-from spec.evaluator.values import FALSE, TRUE, Failed, Fn, Value, brief, function, items, wrong
+from spec.evaluator.values import FALSE, TRUE, Failed, Fn, ModelValue, Value, brief, function, items, wrong
 
 MAX_SET = 1_000_000  # TLC's limit too
 SAME = object()  # the next value of an UNCHANGED variable
@@ -75,6 +75,14 @@ class Results:
             self.state = state
             self.known: dict[Value, Value] = {}
         return self.known
+
+
+def unlike(left: Value, right: Value) -> bool:
+    """Equality of two Python types of value. TLA+ does not say whether 1 = "a", so, like TLC, neither do we."""
+    kinds = {type(left), type(right)}
+    if ModelValue in kinds or kinds == {tuple, Fn}:
+        return False
+    fail(f"cannot compare {brief(left)} with {brief(right)}")
 
 
 def outside(key: Value) -> NoReturn:

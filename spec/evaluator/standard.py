@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 class Builtin(NamedTuple):
     signature: str
-    template: str | None = None  # None if it is not supported
+    template: str | None = None  # None if the compiler writes it itself, or else does not support it
 
 
 def _infinite(signature: str, name: str) -> Builtin:
@@ -23,8 +23,8 @@ LANGUAGE = {
     "STRING": _infinite("s", "STRING"),
     "~": Builtin("bb", "(not {})"),
     "<=>": Builtin("bbb", "({} == {})"),
-    "=": Builtin("vvb", "({} == {})"),
-    "#": Builtin("vvb", "({} != {})"),
+    "=": Builtin("vvb"),
+    "#": Builtin("vvb"),
     r"\subseteq": Builtin("ssb", "({} <= {})"),
     r"\cup": Builtin("sss", "({} | {})"),
     r"\cap": Builtin("sss", "({} & {})"),

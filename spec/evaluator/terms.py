@@ -89,7 +89,11 @@ class Term:
         if self.kind in BINDERS:
             return inner - {name for pattern in self.data for name in names(pattern)}
         if self.kind == "let":
-            return inner.union(*(each.body.free - {*each.parameters} for each in self.data)) - {*self.data}
+            pending = set(self.data)
+            while used := pending & inner:
+                pending -= used
+                inner = inner.union(*(each.body.free - {*each.parameters} for each in used))
+            return inner - {*self.data}
         return inner - {self.data} if self.kind == "update" else inner
 
     def unfolded(self) -> "Term":

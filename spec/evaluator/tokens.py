@@ -63,7 +63,6 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _COMMENT_MARK = re.compile(r"\(\*|\*\)")
-_DEFINITION = re.compile(r"\w+\s*(\([^=]*\)|\[[^=]*\]|[^\w\s]\S*\s*\w+)?\s*==(?!=)")
 _DECLARATIONS = {"CONSTANT", "VARIABLE", "ASSUME", "INSTANCE", "LOCAL", "RECURSIVE"}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f"}
 
@@ -103,21 +102,50 @@ def _comment_end(text: str, start: int, place: Place) -> int:
     raise TlaError("this comment is never closed", place)
 
 
-def without_proofs(tokens: Iterator[Token], text: str) -> Iterator[Token]:
-    """Drop each theorem with its proof: all up to the next declaration that is not part of a proof step."""
-    theorem: Token | None = None
-    previous, open_lets, in_steps = "", 0, False
-    for token in tokens:
-        if token.text in ("THEOREM", "USE", "HIDE") and not (theorem and token.text != "THEOREM"):
-            theorem, open_lets, in_steps = token, 0, False
-        elif theorem:
-            open_lets += (token.text == "LET") - (token.text == "IN")
-            in_steps |= token.kind == "step"
-            declares = token.text in _DECLARATIONS or _DEFINITION.match(text, token.start)
-            continues = open_lets or previous in ("THEOREM", "==", "DEFINE", "SUFFICES", "NEW", "ASSUME", ",")
-            nested = in_steps and token.column > theorem.column
-            if token.kind in ("rule", "end") or (declares and not continues and not nested):
-                theorem = None
-        if not theorem:
-            yield token
-        previous = token.text
+def module_tokens(text: str, file: Path, start: int) -> list[Token]:
+    """The tokens up to the module's last line, without each theorem and its proof."""
+    tokens = []
+    for token in scan(text, file, start):
+        tokens.append(token)
+        if token.kind == "end":
+            break
+    kept, index = [], 0
+    while index < len(tokens):
+        if tokens[index].text in ("THEOREM", "USE", "HIDE"):
+            index = _proof_end(tokens, index)
+        else:
+            kept.append(tokens[index])
+            index += 1
+    return kept
+
+
+def _proof_end(tokens: list[Token], theorem: int) -> int:
+    """The next declaration outside any LET. In a proof of steps, that comes after the QED of the outermost ones."""
+    open_lets, outermost, proved = 0, None, False
+    for index in range(theorem + 1, len(tokens)):
+        previous, token = tokens[index - 1], tokens[index]
+        if token.kind in ("rule", "end") or token.text == "THEOREM":
+            return index
+        open_lets += (token.text == "LET") - (token.text == "IN")
+        if token.kind == "step":
+            outermost = outermost or token.text.partition(">")[0]
+        elif token.text == "QED" and previous.text.partition(">")[0] == outermost:
+            proved = True
+        in_steps = outermost and not proved and token.column > tokens[theorem].column
+        continues = open_lets or in_steps or previous.text in ("THEOREM", "==", "NEW", "ASSUME", ",")
+        if not continues and (token.text in _DECLARATIONS or _defines(tokens, index)):
+            return index
+    return len(tokens)
+
+
+def _defines(tokens: list[Token], index: int) -> bool:
+    """Whether a definition begins here: `F ==`, `F(...) ==`, `f[...] ==` or `a + b ==`."""
+    following = (tokens[later].text for later in range(index + 1, len(tokens)))
+    second = next(following, "")
+    if second in INFIX:
+        next(following, "")
+    depth = int(second in ("(", "["))
+    while depth and (text := next(following, "")):
+        depth += (text in ("(", "[")) - (text in (")", "]", "]_"))
+    heading = second in INFIX or second in ("(", "[")
+    return tokens[index].kind == "name" and (next(following, "") if heading else second) == "=="
