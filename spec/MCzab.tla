@@ -16,7 +16,7 @@ Write(i) == Cardinality(past.proposed) < MaxTxns /\ Propose(i, NextTxn(server[i]
 Ack(i) == /\ Follows(i, {"broadcast"}) /\ net[i][server[i].leader] = <<>>
           /\ \E txn \in Range(server[i].history) : Acknowledge(i, txn.zxid)
 
-BoundedNext == \E i \in Server : Step(i) \/ Fail(i) \/ Write(i) \/ Ack(i)
+BoundedNext == \E i \in Server : Step(i) \/ Write(i) \/ Ack(i)
 
 WithinBounds == \A i \in Server : server[i].epoch <= MaxEpoch
 =============================================================================

@@ -142,6 +142,10 @@ Receive(i, j, n) == JoinRound(i, j, n) \/ CountVote(i, j, n) \/ SkipVote(i, j, n
 \* Everything that election does of its own accord. ZAB calls StartElection and UpdateVote.
 Step(i) == Resend(i) \/ Finalize(i) \/ \E j \in Server : \E n \in mail[j][i] : Receive(i, j, n)
 
+Next(Epochs, Zxids) ==
+    \E i \in Server : \/ Step(i) \/ Crash(i)
+                      \/ \E epoch \in Epochs : UpdateVote(i, epoch) \/ \E zxid \in Zxids : StartElection(i, epoch, zxid)
+
 -----------------------------------------------------------------------------
 (* The guarantees *)
 

@@ -301,45 +301,46 @@ ReceiveInform(i, j) ==
     /\ Take(j, i)
 
 -----------------------------------------------------------------------------
-(* Faults. A server that leaves its role, by a crash or by choice, keeps only its disk. *)
+(* Faults. Either end of a connection may give it up at any time, and the other finds out when it will. *)
 
+\* A server that leaves its role, by a crash or by choice, keeps only its disk.
 Leave(i) ==
     /\ server[i].phase # "election"
     /\ Become(i, Idle(server[i]))
-    /\ UNCHANGED past
+    /\ UNCHANGED <<net, past>>
 
 \* What the learner has said so far still counts.
 DropLearner(i, j) ==
     /\ j \in DOMAIN server[i].learners
     /\ Become(i, [server[i] EXCEPT !.learners = Without(@, j)])
-    /\ UNCHANGED past
+    /\ UNCHANGED <<net, past>>
 
-\* Connections end at both ends at once, and what was on its way is lost: Leave for i and its learners, and
-\* DropLearner for its leader.
-Fail(i) ==
-    /\ server[i].phase # "election"
-    /\ LET gone == {i} \cup {j \in Server : server[j].leader = i}
-       IN  /\ server' = [j \in Server |-> IF j \in gone THEN Idle(server[j])
-                                          ELSE [server[j] EXCEPT !.learners = Only(@, DOMAIN @ \ gone)]]
-           /\ net' = [j \in Server |-> [k \in Server |-> IF j \in gone \/ k \in gone THEN <<>> ELSE net[j][k]]]
-    /\ UNCHANGED past
+\* Messages to an end that is closed are lost.
+Discard(j, i) ==
+    /\ net[j][i] # <<>> /\ server[i].leader # j /\ j \notin DOMAIN server[i].learners
+    /\ net' = [net EXCEPT ![j][i] = <<>>]
+    /\ UNCHANGED <<server, past>>
+
+\* A new connection carries nothing from an old one.
+Unconnected(i, j) == net[i][j] = <<>> /\ net[j][i] = <<>> /\ i \notin DOMAIN server[j].learners
 
 -----------------------------------------------------------------------------
 Modes == {"DIFF", "TRUNC", "SNAP"}
 
-\* Everything but Propose and Acknowledge, whose arguments a model must bound, and Fail.
+\* Everything but Propose and Acknowledge, whose arguments a model must bound.
 Step(i) ==
     \/ Lead(i) \/ ChooseEpoch(i) \/ AckEpoch(i) \/ StartSync(i) \/ AdoptEpoch(i) \/ AckNewLeader(i)
-    \/ Establish(i) \/ CommitNext(i)
+    \/ Establish(i) \/ CommitNext(i) \/ Leave(i)
     \/ \E n \in 0..Len(server[i].memory) : Persist(i, n)
     \/ \E j \in Server \ {i} :
-           \/ Follow(i, j) \/ LeaderReceivesInfo(i, j) \/ OfferEpoch(i, j) \/ AcceptEpoch(i, j)
+           \/ (Unconnected(i, j) /\ Follow(i, j)) \/ DropLearner(i, j) \/ Discard(j, i)
+           \/ LeaderReceivesInfo(i, j) \/ OfferEpoch(i, j) \/ AcceptEpoch(i, j)
            \/ LeaderReceivesAckEpoch(i, j) \/ ReceiveNewLeader(i, j) \/ LeaderReceivesAckNewLeader(i, j)
            \/ SendUpToDate(i, j) \/ ReceiveUpToDate(i, j)
            \/ ReceiveProposal(i, j) \/ LeaderReceivesAck(i, j) \/ ReceiveCommit(i, j) \/ ReceiveInform(i, j)
            \/ \E mode \in Modes : SyncLearner(i, j, mode) \/ BeginSync(i, j, mode)
 
-Next(Txn) == \E i \in Server : Step(i) \/ Fail(i) \/ \E txn \in Txn : Propose(i, txn) \/ Acknowledge(i, txn.zxid)
+Next(Txn) == \E i \in Server : Step(i) \/ \E txn \in Txn : Propose(i, txn) \/ Acknowledge(i, txn.zxid)
 
 -----------------------------------------------------------------------------
 (* The guarantees *)

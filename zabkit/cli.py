@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import sys
+import traceback
 
 import click
 
@@ -39,3 +40,8 @@ def main(args: list[str] | None = None) -> None:
     except click.Abort:
         click.echo("zab: interrupted before a verdict", err=True)
         sys.exit(3)
+    except Exception:
+        # Python's own exit code for this, 1, would read as "violated".
+        traceback.print_exc()
+        click.echo("zab: this is a bug in zabkit; there is no verdict", err=True)
+        sys.exit(70)

@@ -39,7 +39,8 @@ def build(rules: type[Zab], spec_dir: Path | None, host: type[Host] = Host, **bo
         if setup.real_election:
             assert isinstance(zab, Peer)
             cells.append(ElectorCell(zab.election, setup))
-    cells += [*map(Link, ensemble.members), *(mailboxes(setup) if setup.real_election else ())]
+    cells += [Link(a, b, setup.links) for a in ensemble.members for b in sorted(ensemble.voters - {a})]
+    cells += mailboxes(setup) if setup.real_election else []
     cells += [Budget(names.FAULTS, setup.faults), Writes(setup), stated.Past(spec, prior)]
     return Model(
         name="zab" if setup.real_election else "broadcast",
@@ -158,13 +159,13 @@ MODELS = [
         "Discovery, sync and broadcast, with election replaced by its contract",
         build,
         Zab,
-        {**SHARED, "faults": "any"},
+        {**SHARED, "faults": "any", "links": "half-open"},
     ),
     Entry(
         "zab",
         "Election, discovery, sync and broadcast together",
         build,
         Peer,
-        {**SHARED, "epochs": 1, "rounds": 1, "faults": 1, "mailbox": 1},
+        {**SHARED, "rounds": 2, "faults": 1, "links": "atomic", "mailbox": 1},
     ),
 ]

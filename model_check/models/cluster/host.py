@@ -140,12 +140,12 @@ class Host:
                 return node.but(serving=None)
             case do.SendSnapshot(learner, zxid):
                 return self.perform(node, do.Send(learner, Snap(zxid, node.tree)), out)
-            case do.Send(learner) if LearnerLost(learner) in node.missed:
+            case do.Send(learner) | do.Drop(learner) if LearnerLost(learner) in node.missed:
                 pass  # into a closed connection
             case do.Halt():
                 out.append(effect)
                 return self.boot(node.disk)
-            case do.Flush() | do.StartTimer():
+            case do.Flush() | do.StartTimer() | do.Connect():
                 pass
             case _:
                 out.append(effect)

@@ -1,4 +1,11 @@
-"""A learner's connection to its leader: FIFO both ways until it ends, which both ends learn at once."""
+"""A learner's connection to a leader: FIFO both ways until one end closes it or gives up on it.
+
+The bound `links` says what the other end then sees. Each choice allows more than the one before, and costs more:
+
+- atomic: it finds out at once;
+- half-open: it goes on as if connected, and finds out in a step of its own;
+- lingering: until then it may also still receive what was sent before the close.
+"""
 
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -7,76 +14,94 @@ from model_check.api.budget import SPEND
 from model_check.engine.model import Arrow, Cell, Move, Reaction, Signal, Urge
 from model_check.models.cluster import names, words
 from refimpl.value import Value
-from refimpl.zab.effects import Connect, HangUp, ToTheLeader
 from refimpl.zab.ensemble import Sid
 from refimpl.zab.inputs import FromLeader, FromLearner, LeaderLost, LearnerLost
-from refimpl.zab.messages import ToLeader, ToLearner
+from refimpl.zab.messages import FollowerInfo, ToLeader, ToLearner
 
 
 class Connection(Value):
-    leader: Sid
-    up: tuple[ToLeader, ...] = ()
-    down: tuple[ToLearner, ...] = ()
+    """The messages on their way to each end; None once that end has closed."""
 
-
-class Down(Value):
-    """A server sends a message to the learner, or with None closes the connection. Only its leader can."""
-
-    sender: Sid
-    message: ToLearner | None = None
+    up: tuple[ToLeader, ...] | None = None
+    down: tuple[ToLearner, ...] | None = None
 
 
 class Wire(Enum):
     UP = auto()
     DOWN = auto()
-    BREAK = auto()
+    LEADER_TIMES_OUT = auto()
+    LEARNER_TIMES_OUT = auto()
+    LEADER_CLOSES = auto()
+    LEARNER_CLOSES = auto()
 
 
-class Link(Cell[Connection | None]):
-    def __init__(self, learner: Sid) -> None:
-        self.name = names.link(learner)
-        self.initial = None
-        self.learner = learner
+class Link(Cell[Connection]):
+    def __init__(self, learner: Sid, leader: Sid, kind: str) -> None:
+        self.name = names.link(learner, leader)
+        self.initial = Connection()
+        self.learner = names.server(learner)
+        self.leader = names.server(leader)
+        self.kind = kind
+        self.sid = learner
+        self.learner_lost = Signal(self.leader, LearnerLost(learner))
+        self.leader_lost = Signal(self.learner, LeaderLost())
 
-    def moves(self, value: Connection | None) -> Iterator[Move]:
-        if value:
-            if value.up:
-                yield Move(Wire.UP)
-            if value.down:
-                yield Move(Wire.DOWN)
-            yield Move(Wire.BREAK, Urge.FAULT)
+    def moves(self, value: Connection) -> Iterator[Move]:
+        if value.up:
+            yield Move(Wire.UP)
+        if value.down:
+            yield Move(Wire.DOWN)
+        # Giving up on a connection that the other end holds open is a fault.
+        urge = Urge.FAULT if is_whole(value) else Urge.FAIR
+        if value.down is not None:
+            yield Move(Wire.LEARNER_TIMES_OUT, urge)
+        if value.up is not None and self.kind != "atomic":
+            yield Move(Wire.LEADER_TIMES_OUT, urge)
 
-    def react(self, value: Connection | None, input: Connect | ToTheLeader | HangUp | Down | Wire) -> Reaction:
-        if isinstance(input, Connect):
-            return Reaction(Connection(input.leader))
-        if value is None or (isinstance(input, Down) and input.sender != value.leader):
-            return Reaction(value)
-        leader, learner = names.server(value.leader), names.server(self.learner)
-        tell_leader, tell_learner = Signal(leader, LearnerLost(self.learner)), Signal(learner, LeaderLost())
+    def react(self, value: Connection, input: Wire | ToLeader | ToLearner) -> Reaction:
+        up, down = value.up, value.down
+        fault = (Signal(names.FAULTS, SPEND),) if is_whole(value) else ()
         match input:
-            case ToTheLeader(message):
-                return Reaction(value.but(up=(*value.up, message)))
-            case Down(_, None):
-                return Reaction(None, (tell_learner,))
-            case Down(_, message):
-                return Reaction(value.but(down=(*value.down, message)))
-            case HangUp():
-                return Reaction(None, (tell_leader,))
-            case Wire.UP:
-                return Reaction(value.but(up=value.up[1:]), (Signal(leader, FromLearner(self.learner, value.up[0])),))
-            case Wire.DOWN:
-                return Reaction(value.but(down=value.down[1:]), (Signal(learner, FromLeader(value.down[0])),))
-        return Reaction(None, (Signal(names.FAULTS, SPEND), tell_leader, tell_learner))
+            case FollowerInfo():
+                # A new connection, which ends any earlier one.
+                return Reaction(Connection((input,), ()), () if up is None else (self.learner_lost,))
+            case Wire.UP if up:
+                return Reaction(value.but(up=up[1:]), (Signal(self.leader, FromLearner(self.sid, up[0])),))
+            case Wire.DOWN if down:
+                return Reaction(value.but(down=down[1:]), (Signal(self.learner, FromLeader(down[0])),))
+            case Wire.LEADER_TIMES_OUT:
+                return self.closed(value.but(up=None), *fault, self.learner_lost)
+            case Wire.LEARNER_TIMES_OUT:
+                return self.closed(value.but(down=None), *fault, self.leader_lost)
+            case Wire.LEADER_CLOSES:
+                return self.closed(value.but(up=None))
+            case Wire.LEARNER_CLOSES:
+                return self.closed(value.but(down=None))
+        if up is None or down is None:
+            return Reaction(value)
+        return Reaction(value.but(up=(*up, input)) if isinstance(input, ToLeader) else value.but(down=(*down, input)))
 
-    def tell(self, value: Connection | None, input: object) -> str | None:
-        if value and input is Wire.BREAK:
-            return f"the link between servers {self.learner} and {value.leader} breaks"
+    def closed(self, value: Connection, *signals: Signal) -> Reaction:
+        if self.kind == "lingering" or value == Connection():
+            return Reaction(value, signals)
+        if self.kind == "half-open":
+            return Reaction(Connection(down=()) if value.up is None else Connection(up=()), signals)
+        return Reaction(Connection(), (*signals, self.leader_lost if value.up is None else self.learner_lost))
+
+    def tell(self, value: Connection, input: object) -> str | None:
+        if input in (Wire.LEADER_TIMES_OUT, Wire.LEARNER_TIMES_OUT):
+            one, other = (self.leader, self.learner) if input is Wire.LEADER_TIMES_OUT else (self.learner, self.leader)
+            return f"{one}'s link to {other} breaks" if is_whole(value) else f"{one} notices that {other} has gone"
         arrow = self.arrow(value, input)
         return arrow and f"{arrow.receiver} receives {arrow.text} from {arrow.sender}"
 
-    def arrow(self, value: Connection | None, input: object) -> Arrow | None:
-        if value and input is Wire.UP:
-            return Arrow(names.server(self.learner), names.server(value.leader), words.message(value.up[0]))
-        if value and input is Wire.DOWN:
-            return Arrow(names.server(value.leader), names.server(self.learner), words.message(value.down[0]))
+    def arrow(self, value: Connection, input: object) -> Arrow | None:
+        if value.up and input is Wire.UP:
+            return Arrow(self.learner, self.leader, words.message(value.up[0]))
+        if value.down and input is Wire.DOWN:
+            return Arrow(self.leader, self.learner, words.message(value.down[0]))
         return None
+
+
+def is_whole(connection: Connection) -> bool:
+    return connection.up is not None and connection.down is not None

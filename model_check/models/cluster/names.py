@@ -11,8 +11,8 @@ def elector(sid: int) -> str:
     return f"server {sid}'s election"
 
 
-def link(learner: int) -> str:
-    return f"link of {learner}"
+def link(learner: int, leader: int) -> str:
+    return f"link from {learner} to {leader}"
 
 
 def mailbox(sender: int, receiver: int) -> str:

@@ -7,7 +7,7 @@ from model_check.api.budget import SPEND
 from model_check.engine.model import Cell, Move, Reaction, Refusal, Signal, Urge
 from model_check.models.cluster import names, words
 from model_check.models.cluster.host import Disk, Host, Node, Out, Witnessed
-from model_check.models.cluster.link import Down
+from model_check.models.cluster.link import Wire
 from model_check.models.cluster.setup import Setup
 from refimpl.value import Value
 from refimpl.zab import effects as do
@@ -72,7 +72,8 @@ class ServerCell(Cell[Node]):
         """A leader that waits for servers that are not there may time out without that counting as a fault."""
         if role.phase is Phase.DISCOVERY and all(handler.stage is Stage.ANSWERED for handler in role.handlers):
             return True
-        return not self.ensemble.is_quorum([self.sid, *(handler.sid for handler in role.handlers)])
+        there = (h.sid for h in role.handlers if role.phase is not Phase.BROADCAST or h.stage is Stage.SERVING)
+        return not self.ensemble.is_quorum([self.sid, *there])
 
     def react(self, value: Node, input: Event | Input) -> Reaction | Refusal:
         if input is Event.CLIENT_WRITES:
@@ -85,7 +86,7 @@ class ServerCell(Cell[Node]):
         if isinstance(role, Leading) and role.epoch > self.setup.last_epoch:
             return Refusal.BOUND
         spent = [Signal(names.FAULTS, SPEND)] if input in (Event.CRASH, LogFailed()) else []
-        return Reaction(node, (*spent, *(signal for effect in out for signal in self.route(effect, value))))
+        return Reaction(node, (*spent, *(signal for effect in out for signal in self.route(effect, value, node))))
 
     def begin(self, node: Node, input: Event | Input) -> Node | Refusal:
         match input:
@@ -100,29 +101,34 @@ class ServerCell(Cell[Node]):
                 return node.but(missed=node.missed | {input})
         return Refusal.DISABLED if node.todo else self.host.give(node, input)
 
-    def route(self, effect: Hashable, before: Node) -> Iterator[Signal]:
+    def route(self, effect: Hashable, before: Node, after: Node) -> Iterator[Signal]:
+        roles = before.server.role, after.server.role
+        leader = next((role.leader for role in roles if isinstance(role, Learning)), self.sid)
         match effect:
-            case do.Connect() | do.ToTheLeader() | do.HangUp():
-                yield Signal(names.link(self.sid), effect)
+            case do.ToTheLeader(message):
+                yield Signal(names.link(self.sid, leader), message)
+            case do.HangUp():
+                yield Signal(names.link(self.sid, leader), Wire.LEARNER_CLOSES)
             case do.Send(learner, message):
-                yield Signal(names.link(learner), Down(self.sid, message))
+                yield Signal(names.link(learner, self.sid), message)
             case do.Drop(learner):
-                yield Signal(names.link(learner), Down(self.sid))
+                yield Signal(names.link(learner, self.sid), Wire.LEADER_CLOSES)
             case do.Halt():
-                yield from self.close_connections(before)
+                for closing in self.connections(before):
+                    yield from self.route(closing, before, after)
             case _ if isinstance(effect, Witnessed):
                 yield Signal(names.PAST, effect)
         if self.setup.real_election and isinstance(effect, do.Look | do.StartServing | do.Halt):
             yield Signal(names.elector(self.sid), effect)
 
-    def close_connections(self, node: Node) -> Iterator[Signal]:
-        """A connection that it had yet to accept stays, to be refused or accepted after the restart."""
+    def connections(self, node: Node) -> Iterator[do.HangUp | do.Drop]:
+        """What a crash closes. A connection not yet accepted stays, to be refused or accepted after the restart."""
         role = node.server.role
         if isinstance(role, Learning):
-            yield Signal(names.link(self.sid), do.HangUp())
+            yield do.HangUp()
         if isinstance(role, Leading):
-            for sid in sorted(handler.sid for handler in role.handlers if LearnerLost(handler.sid) not in node.missed):
-                yield Signal(names.link(sid), Down(self.sid))
+            sids = sorted(handler.sid for handler in role.handlers if LearnerLost(handler.sid) not in node.missed)
+            yield from (do.Drop(sid, "crash") for sid in sids)
 
     def tell(self, value: Node, input: Event | Input) -> str | None:
         match input:
@@ -138,8 +144,6 @@ class ServerCell(Cell[Node]):
                 return f"{self.name} takes {'itself' if leader == self.sid else names.server(leader)} for the leader"
             case Timeout():
                 return f"{self.name} gives up waiting for a quorum"
-            case LeaderLost() if isinstance(value.server.role, Learning):
-                return f"{self.name} loses its leader"
         return None
 
     def show(self, value: Node) -> Mapping[str, str]:

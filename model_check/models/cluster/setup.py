@@ -21,7 +21,8 @@ class Setup:
     writes: str = "coarse"
     window: int = 2
     first_counter: int = 1
-    forwarding: bool = False  # off, clients write at the leader: a forwarded write is only a later one
+    forwarding: bool = False  # whether clients write at learners too
+    links: str = "atomic"  # see link.py
     disk_errors: bool = False
     mailbox: int = 1
 
@@ -30,6 +31,8 @@ class Setup:
             raise BadBounds(f"a cluster has at least 1 voter and at most {MOST_SERVERS} servers")
         if self.writes not in ("coarse", "fine"):
             raise BadBounds(f"writes is coarse or fine, not {self.writes!r}")
+        if self.links not in ("atomic", "half-open", "lingering"):
+            raise BadBounds(f"links are atomic, half-open or lingering, not {self.links!r}")
         if self.disk_errors and self.writes != "fine":
             raise BadBounds("disk_errors needs writes=fine")
         for name in ("window", "first_counter", "mailbox"):

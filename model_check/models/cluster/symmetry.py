@@ -48,5 +48,6 @@ def symmetries(ensemble: Ensemble) -> Iterator[Symmetry]:
     for voters, observers in product(permutations(sorted(ensemble.voters)), permutations(sorted(ensemble.observers))):
         if [*voters, *observers] != old:
             new = dict(zip(old, voters + observers, strict=True))
-            cells = {name(a): name(b) for name in (names.server, names.link) for a, b in new.items()}
+            cells = {names.server(sid): names.server(new[sid]) for sid in old}
+            cells |= {names.link(a, b): names.link(new[a], new[b]) for a in old for b in ensemble.voters - {a}}
             yield Symmetry(cells, partial(renamed, new))
