@@ -77,7 +77,9 @@ def _body(tree: Tree, op: int, request: Value, session: int, auth: Auth) -> t.Bo
         case r.SessionRequest(timeout):
             return t.CreateSession(timeout)
         case r.Empty() if op == Op.CLOSE_SESSION:
-            return t.CloseSession(tuple(sorted(tree.ephemerals.get(session, ()))))
+            paths = tuple(sorted(tree.ephemerals.get(session, ())))
+            # Each server can find them for itself, and a list without bound would make a record that none can read.
+            return t.CloseSession(paths if sum(4 + len(path.encode()) for path in paths) < 1 << 19 else ())
     raise Refused(Code.UNIMPLEMENTED)
 
 

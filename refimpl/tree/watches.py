@@ -32,7 +32,10 @@ class Watches:
     def freeze(self) -> FrozenWatches:
         return tuple(sorted((w, path, kinds) for path, here in self._by_path.items() for w, kinds in here.items()))
 
-    def __len__(self) -> int:
+    def __bool__(self) -> bool:
+        return bool(self._by_path)
+
+    def count(self) -> int:
         return sum(map(len, self._by_watcher.values()))
 
     def kinds(self, watcher: int, path: str) -> int:
