@@ -1,0 +1,102 @@
+"""The history that each reign began with. This links the reigns into one tree.
+
+A leader's log gives it outright, and so does the log of a learner that was synchronized before the first commit. Disks
+only suggest it, since a missing file or snapshot makes other transactions look adjacent. Without firm evidence the
+base is guessed in the run's favour, and marked so that nothing is concluded from it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from conformance.evidence import events as ev
+from conformance.replay.disks import Disk
+from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
+from conformance.replay.reigns import Reign
+from conformance.replay.run import Run
+from conformance.replay.terms import Term
+
+
+class Hint(NamedTuple):
+    zxid: int
+    server: int
+    firm: bool
+    """The two transactions are next to each other in one file, and no snapshot between them can have been purged."""
+
+
+def link(run: Run) -> None:
+    learners: dict[Reign, list[Term]] = defaultdict(list)
+    for term, reign in run.reigns.joined.items():
+        learners[reign].append(term)
+    hints: dict[Reign, list[Hint]] = defaultdict(list)
+    for disk in run.disks:
+        for reign, hint in _hints(run, disk):
+            hints[reign].append(hint)
+    delivered = ORIGIN
+    for epoch in sorted(run.reigns.by_epoch):
+        reigns = run.reigns.by_epoch[epoch]
+        for reign in reigns:
+            if not reign.whole:
+                base = reigns[0].strand.at(reign.first - 1)
+            else:
+                base = _logged(run, reign, learners[reign]) or _from_disks(run, reign, hints[reign], delivered)
+            reign.strand = Strand(base, reign.first, reign.variant)
+        delivered = max(reigns, key=Reign.order).delivered
+
+
+def _logged(run: Run, reign: Reign, terms: list[Term]) -> Point | None:
+    if reign.epoch == 0:
+        return ORIGIN
+    for term in sorted(terms, key=lambda term: term is not reign.term):
+        for zxid in sorted(_starting_zxids(term), reverse=True):
+            if epoch_of(zxid) < reign.epoch and (point := run.reigns.point(zxid, term.server, term.previous)):
+                return point
+    return None
+
+
+def _starting_zxids(term: Term) -> Iterator[int]:
+    """Zxids that end the leader's history, unless they are of its own epoch."""
+    if not term.leads:
+        sync = term.first(ev.SyncReceived)
+        if sync and sync.mode != "trunc" and sync.zxid is not None:
+            yield sync.zxid
+        return
+    if term.zxid is not None:
+        yield term.zxid
+    for offer in term.all(ev.SyncStarted):
+        yield from filter(None, (offer.max_committed, offer.last_processed))
+
+
+def _hints(run: Run, disk: Disk) -> Iterator[tuple[Reign, Hint]]:
+    """What comes just before a reign's first transaction on this disk."""
+    names = [file.zxid for file in disk.snapshots]
+    older = 0
+    for previous, piece in zip([None, *disk.pieces], disk.pieces, strict=False):
+        while older < len(names) and names[older] < piece.first:
+            older += 1
+        reign = run.reigns.of(piece)
+        before = max([*names[older - 1 : older], *([previous.last] if previous else [])], default=None)
+        if piece.first == reign.first and before is not None and epoch_of(before) < reign.epoch:
+            adjacent = previous is not None and previous.file is piece.file and previous.last == before
+            yield reign, Hint(before, disk.server, adjacent and (older > 0 or not names))
+
+
+def _from_disks(run: Run, reign: Reign, hints: list[Hint], delivered: Point) -> Point:
+    points = [(point, hint) for hint in hints if (point := run.reigns.point(hint.zxid, hint.server))]
+    ranked = Counter(point for point, _ in points).most_common(2)
+    best, votes = ranked[0] if ranked else (delivered, 0)
+    unrivalled = len(ranked) < 2 or votes > ranked[1][1]
+    if votes > 1 and unrivalled and any(hint.firm for point, hint in points if point == best):
+        return best
+    reign.guessed = not (reign.epoch == 1 and 0 not in run.reigns.by_epoch and votes and best == ORIGIN)
+    if best.includes(delivered):
+        return best
+    innocent = [point for point, _ in points if point.includes(delivered)]
+    if not innocent and votes > 1:
+        run.notes.leave_open(
+            f"Epoch {reign.epoch} seems to begin after {best.zxid:#x}, without the committed {delivered.zxid:#x}."
+            " Either that was lost, or transaction logs are missing.",
+            f"the log of the leader of epoch {reign.epoch}",
+            decisive=True,
+        )
+    return innocent[0] if innocent else delivered

@@ -1,0 +1,261 @@
+"""What clients were told, set against the servers' history.
+
+Zxids give the order of writes, so linearizability needs no search: it is enough that this order keeps to the order in
+time. Reads are not linearizable in ZooKeeper, not even after a sync, which a deposed leader may answer. A read must
+show a state from between the last zxid that its session had seen and the zxid of its own reply.
+
+Recorders differ in the zxid that they give a read: that of the reply's header, or the znode's mzxid, which may be much
+older. It is taken for the header's only if the mzxid is recorded beside it.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from itertools import accumulate
+from zlib import crc32
+
+from conformance.evidence.model import Operation
+from conformance.replay.commits import record_commit
+from conformance.replay.guarantees import report, report_loss, seen
+from conformance.replay.lineage import Point, epoch_of
+from conformance.replay.notes import who
+from conformance.replay.rebuild import Timelines
+from conformance.replay.reigns import Reign
+from conformance.replay.result import Cite, Span
+from conformance.replay.rules import Tla, pair
+from conformance.replay.run import Run
+from conformance.replay.sightings import Sightings
+from refimpl.formats import txn as t
+from refimpl.formats.codes import Op
+from refimpl.formats.errors import FormatError
+from refimpl.formats.znode import Node
+from spec.evaluator import record
+
+_READS = ("get", "sync_get")
+_DELETE_SLACK = 100
+"""A delete has no stat to give its zxid, so a client may record that of a reply just after."""
+
+
+class Clients:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.answered = [operation for operation in run.evidence.history or () if operation.outcome == "ok"]
+        self.writes = [operation for operation in self.answered if operation.f not in _READS]
+        self.nowhere: list[tuple[Operation, Cite]] = []
+        """Writes whose zxid belongs to another transaction, with where that one is."""
+        self.unseen: list[Operation] = []
+        """Writes whose transaction survives in no log."""
+
+    def add_commits(self) -> None:
+        """Any zxid in an answer was committed. This comes before reigns are linked."""
+        newest = max(self.run.reigns.by_epoch, default=0)
+        for operation in (operation for operation in self.answered if (operation.zxid or 0) > 0):
+            zxid, where = operation.zxid or 0, _cite(operation, "is the answer")
+            if epoch_of(zxid) > newest:
+                what = f"Clients were answered in epoch {epoch_of(zxid)}, which no server's files reach."
+                self.run.notes.leave_open(what, "the servers' newest logs and data directories", decisive=True)
+                continue
+            reigns = self.run.reigns.ensure(epoch_of(zxid), where)
+            if operation.f in _READS:
+                reign = reigns[0] if len(reigns) == 1 else None
+            else:
+                reign = self._maker(operation, zxid, reigns)
+            if reign:
+                record_commit(reign, zxid, "a client was answered with it", where)
+
+    def judge(self, timelines: list[Timelines], sightings: Sightings) -> None:
+        self.run.notes.checked["operations of clients"] += len(self.answered)
+        self._judge_lost()
+        self._judge_unseen()
+        self._judge_order()
+        self._judge_writes_without_zxid(timelines)
+        sessions: dict[object, list[Operation]] = defaultdict(list)
+        for operation in self.answered:
+            sessions[operation.process, operation.session].append(operation)
+        for operations in sessions.values():
+            self._judge_session(operations, timelines, sightings)
+
+    def _maker(self, write: Operation, zxid: int, reigns: list[Reign]) -> Reign | None:
+        for reign in reigns:
+            first = zxid - _DELETE_SLACK if write.f == "delete" else zxid
+            try:
+                for pieces in (reign.held(zxid, zxid), reign.held(first, zxid - 1)):
+                    if any(_does(txn, write) for piece in pieces for txn in piece.txns()):
+                        return reign
+            except FormatError:
+                return reign  # Reported where the tree is rebuilt.
+        blank = [reign for reign in reigns if reign.whole and not reign.held(zxid, zxid)]
+        if blank:
+            self.unseen.append(write)
+        else:
+            held = next(piece for reign in reigns for piece in reign.held(zxid, zxid))
+            self.nowhere.append((write, held.cite(zxid, "holds another transaction under that zxid")))
+        return blank[0] if len(blank) == 1 else None
+
+    def _judge_lost(self) -> None:
+        if not self.nowhere:
+            return
+        (write, instead), writes = self.nowhere[0], [write for write, _ in self.nowhere]
+        summary = (
+            f"A {write.f} of {write.path} was acknowledged as {write.zxid:#x}, but the history has another transaction"
+            f" there. Acknowledged writes that are nowhere: {len(writes):,}."
+        )
+        spans = tuple(Span(write.zxid or 0, write.zxid or 0) for write in writes)
+        finding = seen(summary, [_cite(write, "is the acknowledgement"), instead], spans, {w.path: 0 for w in writes})
+        zxid = pair(write.zxid or 0)
+        report_loss(self.run, (record(zxid=zxid, value=-1),), (record(zxid=zxid, value=0),), finding)
+
+    def _judge_unseen(self) -> None:
+        """The servers' files may simply end before such a write, but not after the close of its session."""
+        if not (self.unseen and self.run.disks):
+            return
+        pieces = self.run.reigns.pieces_of(self.run.history.spans())
+        closed = {session: (zxid, piece) for piece in pieces for session, zxid in piece.of_type(Op.CLOSE_SESSION)}
+        for write in (write for write in self.unseen if write.session in closed):
+            zxid, piece = closed[write.session or 0]
+            kinds = ("close", "write") if zxid < (write.zxid or 0) else ("write", "close")
+            applied = (tuple(record(kind=kind, session=write.session) for kind in kinds),)
+            summary = (
+                f"A {write.f} of {write.path} was acknowledged as {write.zxid:#x}. It is in no transaction log,"
+                f" and its session had closed at {zxid:#x}."
+            )
+            evidence = _cite(write, "is the acknowledgement"), piece.cite(zxid, "closes the session")
+            failed = self.run.rules.broken("session", "session-comes-back", applied=applied)
+            report(self.run, failed, seen(summary, evidence, paths=[write.path]))
+        what = f"{len(self.unseen):,} acknowledged writes are in no transaction log, so only their zxids were checked."
+        self.run.notes.leave_open(what)
+
+    def _judge_order(self) -> None:
+        """Each write against the one with the highest zxid among those that were answered before it was sent."""
+        writes = sorted((w for w in self.writes if w.zxid and w.completed_ns), key=lambda w: w.completed_ns or 0)
+        answers = [write.completed_ns or 0 for write in writes]
+        highest = list(accumulate(writes, _later))
+        for write in writes:
+            at = bisect_left(answers, write.invoked_ns)
+            # Clients on two hosts have two clocks, so the order of the lines must agree.
+            before = [w for w in highest[at - 1 : at] if w.f != "delete" and w.line < write.invoke_line]
+            past = record(writes=frozenset([_timed(write, True), *(_timed(w, False) for w in before)]))
+            if failed := self.run.rules.broken("environment", "writes-not-linearizable", past=past):
+                summary = f"No order of the writes explains the {write.f} of {write.path} at {write.zxid:#x}."
+                evidence = [
+                    _cite(write, "is that write"),
+                    *(_cite(w, "was answered before it was sent") for w in before),
+                ]
+                report(self.run, failed, seen(summary, evidence, paths=[write.path]))
+
+    def _judge_writes_without_zxid(self, timelines: list[Timelines]) -> None:
+        """Such a write must show in its znode by the time of any write that was sent after it."""
+        dated = sorted((write for write in self.writes if write.zxid), key=lambda write: write.invoked_ns)
+        for write in (write for write in self.writes if not write.zxid):
+            later = dated[bisect_left(dated, (write.completed_ns or 0) + 1, key=lambda w: w.invoked_ns) :][:1]
+            states = timelines[0].between(write.path, 0, later[0].zxid or 0) if later and timelines else None
+            if states is None or write.f == "delete":
+                self.run.notes.leave_open("Some acknowledged writes have no zxid, and could not be looked for.")
+                continue
+            kept = tuple({_content(node)[1:] for node in states})
+            summary = f"A {write.f} of {write.path} was acknowledged, but the history never gives the znode that value."
+            finding = seen(summary, [_cite(write, "is the acknowledgement")], paths=[write.path])
+            report_loss(self.run, ((_checksum(write.value),),), kept, finding)
+
+    def _judge_session(self, operations: list[Operation], timelines: list[Timelines], sightings: Sightings) -> None:
+        created = self.run.sessions.get(operations[0].session or 0, [])
+        floor = self._point(created[0][1]) if len(created) == 1 else None
+        latest: Operation | None = None
+        on_path: dict[str, tuple[Operation, Point]] = {}
+        points = [self._point(operation.zxid) for operation in operations]
+        headers = [point if _is_as_of(each) else None for each, point in zip(operations, points, strict=True)]
+        ceilings = list(accumulate(reversed(headers), _nearest))[::-1]
+        for operation, point, ceiling in zip(operations, points, ceilings, strict=True):
+            if latest and operation.invoke_line < latest.line:  # They overlap, so neither bounds the other.
+                continue
+            end = point or ceiling
+            if latest and floor and point and (_is_as_of(operation) or _changed(timelines, operation, point, floor)):
+                self._judge_forwards(latest, floor, operation, point)
+            elif point and operation.path in on_path:
+                self._judge_forwards(*on_path[operation.path], operation, point)
+            if operation.f in _READS and end:
+                _judge_read(operation, end.meet(floor).zxid if floor else 0, end, timelines, sightings)
+            if point and operation.f != "delete":
+                on_path[operation.path] = operation, point
+                if not floor or point.zxid >= floor.zxid or _is_as_of(operation):
+                    floor, latest = point, operation
+
+    def _point(self, zxid: int | None) -> Point | None:
+        return self.run.reigns.point(zxid) if zxid else None
+
+    def _judge_forwards(self, earlier: Operation, floor: Point, operation: Operation, point: Point) -> None:
+        if failed := self.run.rules.broken("session", "client-reads-backwards", replies=((floor.zxid, point.zxid),)):
+            summary = f"A client that had seen {floor.zxid:#x} was then shown {operation.path} as of {point.zxid:#x}."
+            evidence = _cite(operation, "is the later answer"), _cite(earlier, "is the earlier one")
+            report(self.run, failed, seen(summary, evidence, paths=[operation.path]))
+
+
+def _is_as_of(operation: Operation) -> bool:
+    """Whether its zxid is the server's last when it answered."""
+    return operation.f not in _READS or operation.mzxid is not None or _found_nothing(operation)
+
+
+def _found_nothing(read: Operation) -> bool:
+    return read.value is None and read.version is None
+
+
+def _states(timelines: list[Timelines], path: str, first: int, end: Point) -> list[Node | None] | None:
+    if path.startswith("/zookeeper/"):
+        return None
+    return next((each.between(path, first, end.zxid) for each in timelines if each.tip.includes(end)), None)
+
+
+def _changed(timelines: list[Timelines], read: Operation, point: Point, floor: Point) -> bool:
+    """Whether the znode was written again before what the session had already seen."""
+    states = _states(timelines, read.path, point.zxid, floor) if floor.includes(point) else None
+    return len({_content(node) for node in states or ()}) > 1
+
+
+def _judge_read(read: Operation, first: int, end: Point, timelines: list[Timelines], sightings: Sightings) -> None:
+    if (states := _states(timelines, read.path, first, end)) is None:
+        return
+    found = () if _found_nothing(read) else (read.version, _checksum(read.value))
+    skip = 1 if found and read.version is None else 0
+    summary = f"A read of {read.path} from {who(read.server)} shows a state that the history does not give it."
+    finding = seen(summary, [_cite(read, "is a read that the history does not explain")], paths=[read.path])
+    sightings.sight(found[skip:], {_content(node)[skip:] for node in states}, finding)
+
+
+def _cite(operation: Operation, note: str) -> Cite:
+    return Cite(operation.file, operation.line, operation.zxid, operation.server, note)
+
+
+def _checksum(value: str | None) -> int:
+    return crc32((value or "").encode("utf-8", "replace"))
+
+
+def _content(node: Node | None) -> tuple[int, ...]:
+    return (node.version, crc32(node.data or b"")) if node else ()
+
+
+def _later(a: Operation, b: Operation) -> Operation:
+    return max(a, b, key=lambda write: 0 if write.f == "delete" else write.zxid or 0)
+
+
+def _nearest(later: Point | None, point: Point | None) -> Point | None:
+    return point or later
+
+
+def _timed(write: Operation, with_condition: bool) -> Tla:
+    conditional = with_condition and write.f == "cas" and None not in (write.expected_version, write.version)
+    return record(
+        invoked=write.invoked_ns,
+        answered=write.completed_ns,
+        zxid=pair(write.zxid or 0),
+        expected=write.expected_version if conditional else -1,
+        version=write.version or 0,
+    )
+
+
+def _does(txn: t.Txn, write: Operation) -> bool:
+    """The session is not compared: a client may open a new one between sending and recording."""
+    kinds = {"create": (t.Create, t.CreateContainer, t.CreateTtl), "delete": (t.Delete,)}.get(write.f, (t.SetData,))
+    for body in [part.body for part in txn.body.parts] if isinstance(txn.body, t.Multi) else [txn.body]:
+        if isinstance(body, kinds) and getattr(body, "path", None) == write.path:
+            data = getattr(body, "data", None)
+            return write.f == "delete" or write.value is None or crc32(data or b"") == _checksum(write.value)
+    return False

@@ -1,0 +1,161 @@
+"""How far each reign is known to have committed. No file records that, so it is pieced together from its effects.
+
+Every rule here gives a lower bound, and a transaction above it may or may not have been committed. What a later leader
+inherits is committed too, but in that leader's epoch: `bases` sees to it. Clients' answers are added by `clients`.
+"""
+
+from collections import defaultdict
+
+from conformance.evidence import events as ev
+from conformance.evidence.model import Server
+from conformance.replay.lineage import epoch_of
+from conformance.replay.members import MemberList, Roster
+from conformance.replay.notes import cite, listed, who
+from conformance.replay.reigns import Reign
+from conformance.replay.result import Cite, Commit
+from conformance.replay.run import Run
+from conformance.replay.terms import Term
+
+Holdings = dict[Reign, dict[int, tuple[int, Cite]]]
+
+
+def find_commits(run: Run) -> None:
+    for server in run.evidence.servers:
+        for term in run.terms[server.id]:
+            _while_serving(run, term)
+            _sessions_committed(run, term)
+            if _has_no_local_sessions(server):
+                _sessions_established(run, term)
+    for reign, holders in _holdings(run).items():
+        _held_by_quorum(run, reign, holders)
+
+
+def record_commit(reign: Reign, zxid: int, why: str, *evidence: Cite) -> None:
+    if zxid >= reign.first and (reign.commit is None or zxid > reign.commit.zxid):
+        reign.commit = Commit(zxid, why, evidence)
+        reign.last = max(reign.last, zxid)
+
+
+def _while_serving(run: Run, term: Term) -> None:
+    """A serving server's tree holds only what is committed, so any zxid that it takes from the tree is."""
+    shown: list[tuple[int, ev.Event, str]] = []
+    sync = term.first(ev.SyncReceived)
+    if sync and sync.zxid and term.serves_from is not None and term in run.reigns.joined:
+        shown.append((sync.zxid, sync, "was synchronized up to it, and then served clients"))
+    for event in term.while_serving():
+        if isinstance(event, ev.Committed):
+            shown.append((event.zxid, event, "logged its commit"))
+        elif isinstance(event, ev.SnapshotWritten):
+            shown.append((event.zxid, event, "had applied it while serving clients"))
+        elif isinstance(event, ev.SyncStarted):
+            shown.append((event.max_committed, event, "listed it as committed while leading"))
+    run.notes.events += len(shown)
+    own = run.reigns.joined.get(term)
+    for zxid, event, why in shown:
+        reign = run.reigns.resolve(zxid, term.server, term)
+        if reign and (reign is own or term.standalone):
+            record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
+
+
+def _sessions_committed(run: Run, term: Term) -> None:
+    """A commit names only the session. If its transaction survives nowhere, it has a zxid whose holder is unknown."""
+    reign, sync = run.reigns.joined.get(term), term.first(ev.SyncReceived)
+    if reign is None:
+        return
+    # A follower may still be applying transactions of earlier epochs, unless the sync sent it none.
+    own_epoch_only = term.leads or bool(sync and (sync.zxid == term.zxid or epoch_of(term.zxid or 0) == reign.epoch))
+    floor = reign.first
+    for event in term.while_serving():
+        if not isinstance(event, ev.SessionCommitted):
+            continue
+        run.notes.events += 1
+        created = run.sessions.get(event.session, [])
+        if own := [zxid for maker, zxid in created if maker is reign]:
+            zxid, why = own[0], f"logged the commit of session {event.session:#x}, which it creates"
+        elif own_epoch_only and not created:
+            zxid = reign.unknown_from(floor)
+            why = f"logged the commit of session {event.session:#x}, which no earlier zxid can have created"
+        else:
+            continue
+        floor = zxid + 1
+        record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
+
+
+def _has_no_local_sessions(server: Server) -> bool:
+    """A local session is established before any transaction creates it."""
+    if server.releases and all(release.startswith("3.4.") for release in server.releases):
+        return True
+    return bool(server.configs) and all(
+        file.settings.get("localSessionsEnabled", "false").lower() == "false" for file in server.configs
+    )
+
+
+def _sessions_established(run: Run, term: Term) -> None:
+    for event in term.all(ev.SessionEstablished):
+        for reign, zxid in run.sessions.get(event.session, [])[:1]:
+            run.notes.events += 1
+            why = f"gave a client session {event.session:#x}, which it creates"
+            record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
+
+
+def _holdings(run: Run) -> Holdings:
+    """The last zxid of each reign that each server logged in that reign. A copy from a later sync does not count."""
+    holdings: Holdings = defaultdict(dict)
+    for server, terms in run.terms.items():
+        # Rejoining the same leader can take an open proposal away again, so wait until the server has moved on.
+        left: tuple[Reign, int, Cite] | None = None
+        for term in terms:
+            reign = run.reigns.joined.get(term)
+            if left and reign and reign.epoch > left[0].epoch:
+                holdings[left[0]][server] = left[1:]
+            if reign or term.opening == "unseen" or _cuts_back(term, left[0] if left else None):
+                left = None
+            after = term.next
+            if reign and after and after.zxid and epoch_of(after.zxid) == reign.epoch:
+                event = after.first(ev.ElectionStarted) or after.events[0]
+                left = reign, after.zxid, cite(event, server, f"leaves epoch {reign.epoch} with {after.zxid:#x}")
+    for disk in run.disks:
+        accepted = disk.directory.accepted_epoch
+        for piece in disk.pieces[-1:]:
+            if run.standalone or (accepted and accepted.epoch == piece.epoch):
+                note = "holds it, and has promised no later epoch"
+                holdings[run.reigns.of(piece)][disk.server] = piece.last, piece.cite(piece.last, note)
+    return holdings
+
+
+def _cuts_back(term: Term, reign: Reign | None) -> bool:
+    sync = term.first(ev.SyncReceived)
+    return bool(sync and reign and sync.mode != "diff" and epoch_of(sync.zxid or reign.first) == reign.epoch)
+
+
+def _held_by_quorum(run: Run, reign: Reign, holders: dict[int, tuple[int, Cite]]) -> None:
+    """What a quorum has logged in its own epoch reaches every later leader, whether or not anyone was told."""
+    roster = _roster(run, reign, holders)
+    furthest = sorted(holders, key=lambda server: -holders[server][0])
+    for count in range(1, len(furthest) + 1):
+        quorum = frozenset(furthest[:count])
+        if roster and run.rules.surely_quorum(roster, quorum):
+            why = "the standalone server logged it" if run.standalone else f"a quorum logged it: {listed(quorum)}"
+            evidence = [holders[server][1] for server in sorted(quorum)]
+            record_commit(reign, holders[furthest[count - 1]][0], why, *evidence)
+            return
+
+
+def _roster(run: Run, reign: Reign, holders: dict[int, tuple[int, Cite]]) -> Roster | None:
+    """Every list that may have been in force when the reign ended."""
+    if run.standalone:
+        return Roster(frozenset({MemberList.plain(holders)}), True)
+    if reign.term:
+        rosters = [run.members.of(reign.term)]
+        established = reign.term.first(ev.Established)
+        # Its leader may not have heard every voter, but the first quorum that formed shows how large one is.
+        sizes = [len(supporters) for supporters in established.supporters] if established else []
+        unheard = len(rosters[0].voters) < 2 * min(sizes, default=0) - 2
+        if reign.leader not in run.members.configured and (unheard or not sizes):
+            return None
+    else:
+        rosters = [roster for server in holders if (roster := run.members.of_files(server))]
+    later = [members for _, members in run.members.between(reign.first - 1, reign.last)]
+    if not rosters or not (later or all(roster.sure for roster in rosters)):
+        return None
+    return Roster(frozenset(later[-2:]).union(*(roster.lists for roster in rosters)), True)

@@ -1,0 +1,142 @@
+"""A data directory as runs of consecutive transactions. Records are indexed here, and decoded only when asked for."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conformance.evidence.model import DataDir, DataFile
+from conformance.replay.lineage import COUNTER_BITS, epoch_of
+from conformance.replay.notes import Notes
+from conformance.replay.result import Cite
+from refimpl.formats.codes import Op
+from refimpl.formats.errors import FormatError
+from refimpl.formats.txn import CloseSession, Txn, decode_txn
+from refimpl.formats.txnlog import LogIndex, scan_log
+
+# From the start of a record: its checksum and length, then the header's session, cxid, zxid, time and type.
+_SESSION_AT, _TYPE_AT = 12, 40
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Consecutive transactions of one epoch, as they lie in one file."""
+
+    server: int
+    file: DataFile
+    index: LogIndex = field(repr=False)
+    row: int
+    first: int
+    last: int
+    variant: int = 0
+
+    @property
+    def epoch(self) -> int:
+        return epoch_of(self.first)
+
+    def cut(self, first: int, last: int) -> "Piece":
+        first = max(first, self.first)
+        return replace(self, row=self.row + first - self.first, first=first, last=min(last, self.last))
+
+    def txns(self) -> Iterator[Txn]:
+        return chain.from_iterable(map(decode_txn, payloads) for payloads in self._payloads())
+
+    def txn(self, zxid: int) -> Txn:
+        return next(self.cut(zxid, zxid).txns())
+
+    def cite(self, zxid: int, note: str) -> Cite:
+        return Cite(self.file.name, None, zxid, self.server, note)
+
+    def of_type(self, op: Op) -> Iterator[tuple[int, int]]:
+        """The session and zxid of each transaction of this type."""
+        data = np.memmap(self.file.path, np.uint8, "r")
+        offsets = self._column(self.index.offset)
+        rows = np.flatnonzero(_unaligned(data, ">i4")[offsets + _TYPE_AT] == op)
+        sessions = _unaligned(data, ">i8")[offsets[rows] + _SESSION_AT]
+        return zip(sessions.tolist(), (rows + self.first).tolist(), strict=True)
+
+    def differences(self, other: "Piece") -> NDArray[np.bool_]:
+        """Which transactions are not those of another piece over the same zxids."""
+        differs: NDArray[np.bool_] = self._column(self.index.checksum) != other._column(other.index.checksum)
+        for row in np.flatnonzero(differs).tolist():
+            with suppress(FormatError):
+                differs[row] = not _same(self.txn(self.first + row), other.txn(other.first + row))
+        return differs
+
+    def _payloads(self) -> Iterator[list[bytes]]:
+        """A block of records at a time. Their checksums were verified when they were indexed."""
+        offsets, row, end = self.index.offset, self.row, self.row + self.last - self.first + 1
+        with self.file.path.open("rb") as stream:
+            while row < end:
+                base = int(offsets[row])
+                stop = min(int(offsets.searchsorted(base + _BLOCK)), end)
+                edges = (offsets[row : stop + 1] - base).tolist()
+                edges += [self.index.ending.offset - base] if stop == len(offsets) else []
+                stream.seek(base)
+                data = stream.read(edges[-1])
+                yield [data[start + _SESSION_AT : after - 1] for start, after in pairwise(edges)]
+                row = stop
+
+    def _column(self, column: NDArray[np.int64]) -> NDArray[np.int64]:
+        return column[self.row : self.row + self.last - self.first + 1]
+
+
+def _same(a: Txn, b: Txn) -> bool:
+    """Releases before 3.6 store a proposal without its digest, and a closeSession without its paths."""
+    if a.digest != b.digest and a.digest is not None and b.digest is not None:
+        return False
+    if CloseSession() in (a.body, b.body) and a.op == b.op:
+        a = a.but(body=b.body)
+    return a.canonical() == b.canonical()
+
+
+def _unaligned(data: NDArray[np.uint8], kind: str) -> NDArray[np.int64]:
+    return np.ndarray((len(data) - np.dtype(kind).itemsize + 1,), kind, data, strides=(1,))
+
+
+@dataclass(eq=False)
+class Disk:
+    server: int
+    directory: DataDir
+    pieces: list[Piece] = field(default_factory=list)
+    """In the order in which they were written."""
+    damaged: bool = False
+    """Whether transactions may lie in what could not be read."""
+
+    @property
+    def snapshots(self) -> tuple[DataFile, ...]:
+        return self.directory.snapshots
+
+    @property
+    def last(self) -> int:
+        return max([file.zxid for file in self.snapshots[-1:]] + [piece.last for piece in self.pieces], default=0)
+
+
+def read_disk(server: int, directory: DataDir, notes: Notes) -> Disk:
+    disk = Disk(server, directory, damaged=directory.partial)
+    for file in directory.txn_logs:
+        try:
+            with file.path.open("rb") as stream:
+                index = scan_log(stream)
+        except (FormatError, OSError) as error:
+            disk.damaged = True
+            notes.leave_open(f"{file.name} could not be read: {error}.", f"a sound copy of {file.name}", decisive=True)
+            continue
+        if index.ending.kind not in ("clean", "torn"):
+            disk.damaged = True
+            notes.leave_open(f"{file.name} {index.ending.describe()}.", f"a sound copy of {file.name}", decisive=True)
+        disk.pieces += _pieces(server, file, index)
+    return disk
+
+
+def _pieces(server: int, file: DataFile, index: LogIndex) -> Iterator[Piece]:
+    zxids = index.zxid
+    breaks = np.flatnonzero((np.diff(zxids) != 1) | (np.diff(zxids >> COUNTER_BITS) != 0)) + 1
+    starts = [0, *breaks.tolist()]
+    for start, end in zip(starts, [*starts[1:], len(zxids)], strict=True):
+        if start < end and zxids[start] > 0:
+            yield Piece(server, file, index, start, int(zxids[start]), int(zxids[end - 1]))

@@ -1,0 +1,145 @@
+"""Each election followed through fle.tla.
+
+A notification is logged on arrival, and the election may never look at it. So an outcome is explained if some choice
+among the logged notifications leads the spec to it. All of them in order usually do; failing that, each set that
+agrees on a leader is tried alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from conformance.evidence import events as ev
+from conformance.replay.notes import STEP_NOT_ALLOWED, cite, who
+from conformance.replay.result import Finding
+from conformance.replay.rules import Refused, Tla, Walk, changed, entry, pair, replaced
+from conformance.replay.run import Run
+from conformance.replay.terms import Term
+from spec.evaluator import record
+
+_ACTIONS = ("CountVote", "JoinRound", "SkipVote", "HearSettled", "Answer")
+
+
+def vote_of(event: ev.VoteReceived | ev.VoteSent) -> Tla:
+    return record(epoch=event.peer_epoch, zxid=pair(event.zxid), leader=event.leader)
+
+
+class ElectionWalk(Walk):
+    def __init__(self, run: Run, term: Term, epoch: int) -> None:
+        roster = run.members.of(term)
+        voters = roster.voters.union(*({vote.sender, vote.leader} for vote in _perhaps_heard(term))) & run.rules.servers
+        observes = term.zxid is None or (term.role is not None and term.role.role == "observing")
+        module = run.rules.election(roster, voters - {term.server} if observes else voters | {term.server})
+        super().__init__(module, module.initial)
+        self.me = term.server
+        self.cast: set[Tla] = set()
+        if term.own_vote:  # The round is only in memory, and may have gone down on joining an ensemble.
+            self.state["peer"] = replaced(
+                self.state["peer"], self.me, changed(self.peer, round=term.own_vote.round - 1)
+            )
+        self.must("StartElection", self.me, epoch, pair(term.zxid or 0))
+        self.cast.add(self.peer["vote"])
+        self.opening = self.state
+
+    @property
+    def peer(self) -> Tla:
+        return entry(self.state["peer"], self.me)
+
+    def hear(self, event: ev.VoteReceived) -> None:
+        notification = record(state=event.sender_role.upper(), round=event.round, vote=vote_of(event))
+        for action in _ACTIONS:
+            if self.can(action, self.me, event.sender, notification):
+                self.cast.add(self.peer["vote"])
+                return
+
+    def reaches(self, role: str, votes: list[ev.VoteReceived]) -> bool:
+        self.state = self.opening
+        for vote in [None, *votes]:
+            if vote:
+                self.hear(vote)
+            undecided = self.state
+            if self.peer["finalizing"]:
+                self.can("Finalize", self.me)
+            if self.peer["state"] == role:
+                return True
+            self.state = undecided
+        return False
+
+
+class Elections:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.cast: dict[int, set[Tla]] = defaultdict(set)
+        """Votes that the spec had each server cast. It might have cast others."""
+        self.epochs: dict[Term, int] = {}
+        """The currentEpoch that each election was entered with."""
+
+    def follow(self, term: Term, current: int) -> int:
+        """Returns the server's currentEpoch, given the least that it can be."""
+        before = term.previous
+        settled = term.opening == "leave" and before in self.run.reigns.joined and before.serves_from is not None
+        epoch = current if settled or term.current_epoch is None else term.current_epoch
+        if ev.ElectionStarted not in term.kinds:
+            return epoch
+        self.epochs[term] = epoch
+        try:
+            self._explain(term, ElectionWalk(self.run, term, epoch))
+        except Refused as refusal:
+            event = term.role or term.events[term.index(ev.ElectionStarted)]
+            outcome = f"began {term.role.role}" if term.role else "began an election"
+            summary = f"{who(term.server).capitalize()} {outcome}, which the votes that it logged do not explain."
+            evidence = (cite(event, term.server, "is the step"),)
+            self.run.notes.report(Finding(STEP_NOT_ALLOWED, summary, evidence, str(refusal), (term.server,)))
+        return epoch
+
+    def _explain(self, term: Term, walk: ElectionWalk) -> None:
+        notes, votes = self.run.notes, _heard(term)
+        role = term.role.role.upper() if term.role else "never"
+        explained = any(walk.reaches(role, choice) for choice in _choices(term, votes))
+        self.cast[term.server] |= walk.cast
+        notes.events += 1 + len(votes) + explained
+        notes.checked["elections against fle.tla"] += bool(votes)
+        if explained or not term.role or not votes or term.opening == "unseen":
+            return
+        if not self.run.members.of(term).sure:
+            what = f"An election of {who(term.server)} was not checked: it is not known which member list it went by."
+            notes.leave_open(what, f"the zoo.cfg and dynamic files of {who(term.server)}")
+            return
+        raise Refused("Finalize and HearSettled end an election only when a quorum agrees on the leader.")
+
+
+def _heard(term: Term) -> list[ev.VoteReceived]:
+    """The notifications that came during the election."""
+    return _changes(vote for vote in term.all(ev.VoteReceived) if vote.my_role == "looking")
+
+
+def _perhaps_heard(term: Term) -> list[ev.VoteReceived]:
+    """The queue outlives an election, and a server may begin LOOKING between logging a notification and queueing it."""
+    earlier = term.previous.all(ev.VoteReceived) if term.previous and term.opening == "leave" else []
+    return _changes([*earlier, *term.all(ev.VoteReceived)])
+
+
+def _changes(votes: Iterable[ev.VoteReceived]) -> list[ev.VoteReceived]:
+    """A notification that repeats its sender's last one changes nothing."""
+    latest: dict[int, tuple[object, ...]] = {}
+    changes = []
+    for vote in votes:
+        content = vote.sender_role, vote.round, vote.leader, vote.zxid, vote.peer_epoch
+        if latest.get(vote.sender) != content:
+            latest[vote.sender] = content
+            changes.append(vote)
+    return changes
+
+
+def _choices(term: Term, votes: list[ev.VoteReceived]) -> Iterator[list[ev.VoteReceived]]:
+    yield votes
+    if not term.role:
+        return
+    votes = _perhaps_heard(term)
+    agreeing: dict[tuple[object, ...], list[ev.VoteReceived]] = defaultdict(list)
+    for vote in votes:
+        agreeing[vote.leader, vote.round, vote.zxid].append(vote)
+        agreeing[vote.leader,].append(vote)
+        if vote.sender_role != "looking":
+            agreeing[vote.leader, vote.peer_epoch].append(vote)
+    yield from reversed(agreeing.values())
+    yield votes

@@ -1,0 +1,79 @@
+"""From evidence to a verdict. docs/replay.md explains the method; this module only sets the order of its parts."""
+
+from pathlib import Path
+
+from conformance.evidence.model import Evidence
+from conformance.replay import copies
+from conformance.replay.bases import link
+from conformance.replay.clients import Clients
+from conformance.replay.commits import find_commits
+from conformance.replay.coverage import note_coverage
+from conformance.replay.disks import read_disk
+from conformance.replay.guarantees import judge_reigns
+from conformance.replay.members import Members
+from conformance.replay.notes import Notes
+from conformance.replay.reigns import Reigns
+from conformance.replay.result import Result, Verdict
+from conformance.replay.rules import Rules
+from conformance.replay.run import Progress, Run
+from conformance.replay.seams import Stored, stored_history
+from conformance.replay.servers import follow_servers
+from conformance.replay.sightings import Sightings
+from conformance.replay.states import judge_states
+from conformance.replay.terms import split
+
+
+def replay(evidence: Evidence, spec_dir: Path | None = None, progress: Progress | None = None) -> Result:
+    """Raises `TlaError` if the spec in `spec_dir` cannot be run."""
+    run = _gather(evidence, spec_dir, progress or (lambda *_: None))
+    clients, sightings = Clients(run), Sightings(run)
+    find_commits(run)
+    clients.add_commits()
+    link(run)
+
+    judge_reigns(run)
+    stored = [stored_history(run, disk) for disk in run.disks]
+    follow_servers(run)
+    clients.judge(judge_states(run, stored, sightings), sightings)
+    sightings.report()
+    return _result(run, stored)
+
+
+def _gather(evidence: Evidence, spec_dir: Path | None, progress: Progress) -> Run:
+    notes = Notes()
+    terms = {server.id: split(server) for server in evidence.servers}
+    directories = [(server.id, server.data) for server in (*evidence.servers, *evidence.unassigned) if server.data]
+    disks = []
+    for done, (server, directory) in enumerate(directories):
+        progress("Reading transaction logs", done, len(directories))
+        disks.append(read_disk(server, directory, notes))
+    reigns = Reigns(terms, disks)
+    members = Members(evidence, terms, reigns, notes)
+    servers = members.named().union(terms, *(term.others() for own in terms.values() for term in own))
+    return Run(evidence, terms, disks, reigns, members, Rules(spec_dir, servers), notes, progress)
+
+
+def _result(run: Run, stored: list[Stored]) -> Result:
+    notes, commits = run.notes, copies.commits(run)
+    note_coverage(run, commits)
+    txns = sum(piece.last - piece.first + 1 for reign in run.reigns for piece in reign.pieces)
+    served = any(reign.term or reign.commit for reign in run.reigns)
+    if not (txns or served or notes.checked["elections against fle.tla"]):
+        what = "There was nothing to check: no election, no established epoch and no transaction."
+        notes.leave_open(what, "the servers' logs at INFO level, and their data directories", decisive=True)
+    unchecked = sorted(notes.unchecked, key=lambda each: not each.decisive)
+    verdict: Verdict = "inconclusive" if unchecked and unchecked[0].decisive else "conforms"
+    return Result(
+        verdict="violates" if notes.findings else verdict,
+        epochs=copies.epochs(run, commits),
+        findings=tuple(notes.findings),
+        not_checked=tuple(unchecked),
+        checked=tuple(f"{count:,} {what}" for what, count in notes.checked.items() if count),
+        events_checked=notes.events,
+        txns_checked=txns,
+        history=run.history.spans(),
+        copies=copies.copies(run, stored, commits),
+        forks=copies.forks(run, stored, commits),
+        departures=tuple(notes.departures),
+        actions=dict(sorted(run.rules.taken.items())),
+    )

@@ -1,0 +1,170 @@
+"""Which member list a server went by in each term.
+
+A zoo.cfg shows only what it said on the day it was collected, so it is set against the voters that the process heard
+from. Dynamic lists come from their files and from reconfig transactions. Where several lists are possible, a step is
+allowed if any of them allows it, and a transaction counts as committed only if all of them say so.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+
+import javaproperties
+
+from conformance.evidence import events as ev
+from conformance.evidence.model import Evidence, Server
+from conformance.replay.notes import Notes
+from conformance.replay.reigns import Reigns
+from conformance.replay.terms import Term, grouped
+from refimpl.formats.codes import Op
+from refimpl.formats.config import Membership, parse_config
+from refimpl.formats.errors import FormatError
+from refimpl.formats.txn import SetData
+from refimpl.value import Value
+
+UNMODELLED = ("oraclePath",)
+"""Settings that change what a quorum is, in a way that the spec does not describe."""
+
+
+class MemberList(Value, frozen=True):
+    groups: frozenset[frozenset[tuple[int, int]]]
+    """Each group as its voters with their weights."""
+
+    @classmethod
+    def plain(cls, voters: Iterable[int]) -> "MemberList":
+        return cls(frozenset({frozenset((voter, 1) for voter in voters)}))
+
+    @classmethod
+    def of(cls, membership: Membership) -> "MemberList":
+        weights, voters = dict(membership.weights), membership.voters
+        groups = [group for _, group in membership.groups] or [tuple(voters)]
+        return cls(frozenset(frozenset((s, weights.get(s, 1)) for s in group if s in voters) for group in groups))
+
+    @property
+    def voters(self) -> frozenset[int]:
+        return frozenset(voter for group in self.groups for voter, _ in group)
+
+
+class Roster(Value, frozen=True):
+    lists: frozenset[MemberList]
+    sure: bool
+    """Whether a set that none of the lists accepts cannot have been a quorum."""
+
+    @property
+    def voters(self) -> frozenset[int]:
+        return frozenset().union(*(each.voters for each in self.lists))
+
+
+class Members:
+    def __init__(self, evidence: Evidence, terms: dict[int, list[Term]], reigns: Reigns, notes: Notes) -> None:
+        self.reconfigs = dict(sorted(_reconfigs(reigns)))
+        """By the zxid of the transaction."""
+        self.static: dict[int, Membership] = {}
+        self.configured: dict[int, Membership] = {}
+        """What each server's files say now."""
+        self._dynamic = dict(self.reconfigs)
+        self._unmodelled = False
+        for server in evidence.servers:
+            self._read(server, notes)
+        self._rosters: dict[Term, Roster] = {}
+        for server in evidence.servers:
+            for life in grouped(terms[server.id], by=("start", "unseen")):
+                roster = self._static_roster(server, life)
+                self._rosters |= {term: self._dynamic_roster(term, roster) for term in life}
+
+    def of(self, term: Term) -> Roster:
+        return self._rosters[term]
+
+    def of_files(self, server: int) -> Roster | None:
+        membership = self.configured.get(server)
+        return Roster(frozenset({MemberList.of(membership)}), not self._unmodelled) if membership else None
+
+    def named(self) -> set[int]:
+        """Every server in any list."""
+        lists = (*self.static.values(), *self.configured.values(), *self._dynamic.values())
+        return {member.id for membership in lists for member in membership.members}
+
+    def between(self, after: int, last: int) -> list[tuple[int, MemberList]]:
+        """The reconfigs between two zxids."""
+        zxids = self._reconfig_zxids
+        return [
+            (zxid, MemberList.of(self.reconfigs[zxid]))
+            for zxid in zxids[bisect_right(zxids, after) : bisect_right(zxids, last)]
+        ]
+
+    @cached_property
+    def _reconfig_zxids(self) -> list[int]:
+        return list(self.reconfigs)
+
+    @cached_property
+    def _versions(self) -> list[int]:
+        return sorted(self._dynamic)
+
+    def _read(self, server: Server, notes: Notes) -> None:
+        for file in server.configs:
+            for setting in (setting for setting in UNMODELLED if setting in file.settings and file.kind == "static"):
+                self._unmodelled = True
+                notes.leave_open(f"{file.name} sets {setting}, a quorum rule that the spec does not model.", None, True)
+            try:
+                membership = parse_config(javaproperties.dumps(file.settings, timestamp=False)).membership
+            except FormatError as error:
+                notes.leave_open(f"The member list in {file.name} could not be read: {error}.", decisive=True)
+                continue
+            if not membership.voters or file.kind == "next":
+                continue
+            if file.version:
+                self._dynamic.setdefault(file.version, membership)
+            else:
+                self.static.setdefault(server.id, membership)
+            if file.kind != "backup":
+                self.configured[server.id] = membership
+
+    def _static_roster(self, server: Server, life: list[Term]) -> Roster:
+        if any(term.standalone for term in life):
+            return Roster(frozenset({MemberList.plain([server.id])}), True)
+        config = self.static.get(server.id) or self.configured.get(server.id)
+        heard = _voters_heard(life, config.voters if config else frozenset())
+        lists = {MemberList.plain(heard)} if heard and not (config and heard == config.voters) else set()
+        lists |= {MemberList.of(config)} if config else set()
+        kinds = {notice.kind for term in life for notice in term.all(ev.Notice)}
+        versions = {vote.config_version for term in life for vote in term.all(ev.VoteReceived)} - {None, 0}
+        if config:
+            rule_known = not self._unmodelled
+        else:
+            rule_known = life[0].opening == "start" and not kinds & {ev.Kind.WEIGHTED_QUORUM, ev.Kind.ORACLE}
+        reconfigured = ev.Kind.RECONFIG in kinds or len(versions) > 1
+        return Roster(frozenset(lists or {MemberList.plain([server.id])}), rule_known and not reconfigured)
+
+    def _dynamic_roster(self, term: Term, static: Roster) -> Roster:
+        """A server may go by the list before or after its own last zxid: lists also travel with votes."""
+        if not self._dynamic or term.standalone:
+            return static
+        at = bisect_right(self._versions, term.zxid or 0)
+        near = {*self._versions[max(at - 2, 0) : at + 1]}
+        near |= {vote.config_version or 0 for vote in term.all(ev.VoteReceived)} - {0}
+        lists = {MemberList.of(self._dynamic[version]) for version in near if version in self._dynamic}
+        if at < 2 and term.server in self.static:
+            lists.add(MemberList.of(self.static[term.server]))
+        known = term.zxid is not None and near <= self._dynamic.keys() and (at > 0 or term.server in self.static)
+        return Roster(frozenset(lists), True) if known and not self._unmodelled else Roster(static.lists | lists, False)
+
+
+def _voters_heard(life: list[Term], configured: frozenset[int]) -> frozenset[int]:
+    """Only voters' votes are logged. An address that is dialled may be an observer's, or a stranger's."""
+    heard: set[int] = set()
+    for term in life:
+        heard |= {vote.sender for vote in term.all(ev.VoteReceived) if vote.sender_role != "observing"}
+        heard |= configured & {event.peer for event in term.all(ev.ConnectFailed)}
+        heard |= configured & {event.peer for event in term.all(ev.DialledLargerId)}
+        heard |= {server for event in term.all(ev.Established) for ids in event.supporters for server in ids}
+    return frozenset(heard)
+
+
+def _reconfigs(reigns: Reigns) -> Iterable[tuple[int, Membership]]:
+    for piece in (piece for reign in reigns if reign.variant == 0 for piece in reign.pieces):
+        for _, zxid in piece.of_type(Op.RECONFIG):
+            try:
+                if isinstance(body := piece.txn(zxid).body, SetData):
+                    yield zxid, parse_config((body.data or b"").decode("utf-8", "replace")).membership
+            except FormatError:
+                continue

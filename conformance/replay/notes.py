@@ -1,0 +1,57 @@
+"""Where the parts of a replay write down what they find, and the words that they share."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from conformance.evidence.events import Event
+from conformance.evidence.model import UNKNOWN_ID
+from conformance.replay.result import Cite, Departure, Finding, Span, Unchecked
+
+STEP_NOT_ALLOWED = "step-not-allowed"
+MAX_FINDINGS = 25
+"""Of one property. Past that, more of the same damage tells an operator nothing."""
+MAX_PATHS = 1000
+
+
+class Notes:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.unchecked: dict[Unchecked, None] = {}
+        self.departures: list[Departure] = []
+        self.found: Counter[str] = Counter()
+        self.checked: Counter[str] = Counter()
+        """How many things of each kind were checked, by a plural phrase."""
+        self.events = 0
+        self.forgot: dict[int, set[int]] = defaultdict(set)
+        """By epoch, the servers that lost their disk in it and so may have forgotten what they acknowledged."""
+        self.unsound: set[int] = set()
+        """The servers whose data directory is at fault."""
+
+    def report(self, finding: Finding) -> None:
+        self.found[finding.property] += 1
+        if self.found[finding.property] <= MAX_FINDINGS:
+            self.findings.append(finding.but(paths=finding.paths[:MAX_PATHS]))
+
+    def leave_open(self, what: str, fetch: str | None = None, decisive: bool = False) -> None:
+        self.unchecked[Unchecked(what, fetch, decisive)] = None
+
+
+def cite(event: Event, server: int, note: str) -> Cite:
+    return Cite(event.at.file, event.at.number, None, server, note)
+
+
+def who(server: int | None) -> str:
+    return "an unidentified server" if server in (None, UNKNOWN_ID) else f"server {server}"
+
+
+def listed(servers: Iterable[int]) -> str:
+    """`server 1`, `servers 1, 2 and 3`"""
+    *first, last = map(str, sorted(servers))
+    return f"servers {', '.join(first)} and {last}" if first else f"server {last}"
+
+
+def zxids(spans: Sequence[Span]) -> str:
+    """`0x5`, `3 transactions (0x5 to 0x7)`"""
+    count = sum(span.count for span in spans)
+    first, last = spans[0].first, spans[-1].last
+    return f"transaction {first:#x}" if count == 1 else f"{count:,} transactions ({first:#x} to {last:#x})"

@@ -1,0 +1,263 @@
+"""The tree along one history, rebuilt with `refimpl.tree`. Each transaction is applied once, whoever holds it.
+
+The walk starts from the empty tree, or from a snapshot where earlier transactions survive nowhere. It stops at each
+image that servers kept of their trees, to compare. A snapshot is fuzzy: a znode in it may be in any state that the
+history gives it from the snapshot's name onwards. So one that is missing is held in doubt until the walk deletes it.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from math import inf
+
+from conformance.replay.disks import Disk, Piece
+from conformance.replay.lineage import Point, epoch_of
+from conformance.replay.result import Cite, Span
+from conformance.replay.run import Run
+from conformance.replay.sightings import Sightings, view
+from refimpl.formats.errors import FormatError
+from refimpl.formats.snapshot import LOST_ACL, Snapshot
+from refimpl.formats.txn import CloseSession, Txn
+from refimpl.formats.znode import Node
+from refimpl.tree.tree import Change, Tree
+
+_OUTSIDE_TRANSACTIONS = "/zookeeper/"
+_REPORT_EVERY = 50_000
+
+
+@dataclass(eq=False)
+class Image:
+    """A server's tree as of a point in the history."""
+
+    disk: Disk
+    point: Point
+    cite: Cite
+    read: Callable[[], Snapshot | None]
+
+
+@dataclass(eq=False)
+class _Doubts:
+    """The znodes that only one of an image and the rebuilt tree has, each as found and as expected."""
+
+    image: Image
+    until: float
+    nodes: dict[str, tuple[Node | None, Node | None]]
+
+
+@dataclass
+class Timelines:
+    """What some znodes held along a history, and between which zxids that is known."""
+
+    tip: Point
+    states: dict[str, list[tuple[int, Node | None]]]
+    known: list[Span] = field(default_factory=list)
+
+    def between(self, path: str, first: int, last: int) -> list[Node | None] | None:
+        at = bisect_right(self.known, first, key=lambda span: span.first)
+        if not at or self.known[at - 1].last < last:
+            return None
+        states = self.states[path]
+        start, end = (bisect_right(states, zxid, key=lambda state: state[0]) for zxid in (first, last))
+        return [node for _, node in states[start - 1 : end]]
+
+
+class Rebuild:
+    def __init__(self, run: Run, sightings: Sightings, tip: Point, watched: Iterable[str]) -> None:
+        self.run, self.sightings, self.tip = run, sightings, tip
+        self.timelines = Timelines(tip, {path: [] for path in watched})
+        self.tree: Tree | None = Tree()
+        self.at = 0
+        self.exact = False
+        """The tree is known to be that of the history up to here."""
+        self.seed: Image | None = None
+        """The image that the tree grew from, unless the walk has since crossed a guess."""
+        self.fuzzy_until: float = 0
+        self.digests_agree = True
+        self.doubts: list[_Doubts] = []
+        self.skipped: list[Span] = []
+        self.applied_last: Cite | None = None
+        self._last_guess = max((reign.epoch for reign in run.reigns if reign.guessed), default=0)
+        self._confirm()
+
+    def walk(self, images: list[Image]) -> None:
+        stops = deque(sorted(images, key=lambda image: image.point.zxid))
+        spans = self.tip.spans()
+        done, total = 0, sum(span.count for span in spans)
+        self._visit(stops)
+        for span in spans:
+            reign = self.run.reigns.of(span)
+            if reign.guessed and span.first == reign.first:
+                self._lose_trust()
+            first = span.first
+            while first <= span.last:
+                last = min(span.last, stops[0].point.zxid if stops else span.last)
+                if pieces := reign.held(first, last):
+                    last = min(last, pieces[0].first + _REPORT_EVERY)
+                self._advance(span.but(first=first, last=last), reign.held(first, last))
+                self._visit(stops)
+                self.run.progress("Rebuilding the tree", done + last - span.first + 1, total)
+                first = last + 1
+            done += span.count
+        self._check_ephemerals()
+        self._settle(ended=True)
+        self._lose_trust()
+
+    def _advance(self, span: Span, pieces: list[Piece]) -> None:
+        expected = span.first
+        for piece in [*pieces, None]:
+            if (piece.first if piece else span.last + 1) > expected:
+                self.skipped.append(span.but(first=expected, last=piece.first - 1 if piece else span.last))
+                self._lose_tree()
+            if piece:
+                self._apply_all(piece)
+                expected = piece.last + 1
+        self.at = span.last
+
+    def _apply_all(self, piece: Piece) -> None:
+        try:
+            for txn in piece.txns() if self.tree else ():
+                tree = self.tree
+                assert tree
+                if self.doubts or self.timelines.states:
+                    self._apply_watching(tree, txn)
+                else:
+                    tree.apply(txn)
+                self.at = txn.zxid
+                if txn.digest is not None and not (self.exact and txn.digest == tree.digest):
+                    self._compare_digest(tree, txn, piece)
+        except FormatError as error:
+            self.run.notes.leave_open(f"{piece.file.name} could not be decoded: {error}.", decisive=True)
+            self._lose_tree()
+        if self.tree and self.exact:
+            self.applied_last = piece.cite(piece.last, "is the last transaction applied")
+            self.run.notes.checked["transactions applied to a rebuilt tree"] += piece.last - piece.first + 1
+
+    def _apply_watching(self, tree: Tree, txn: Txn) -> None:
+        changes: list[Change] = []
+        tree.apply(txn, changes)
+        for path in {change.path for change in changes} & self.timelines.states.keys() if self.exact else ():
+            self.timelines.states[path].append((txn.zxid, tree.nodes.get(path)))
+        for doubts in self.doubts:
+            gone = [path for path in txn.paths if path not in tree.nodes]
+            if isinstance(txn.body, CloseSession):
+                gone += [
+                    path for path, both in doubts.nodes.items() if any(n and n.session == txn.session for n in both)
+                ]
+            for path in gone:
+                doubts.nodes.pop(path, None)
+        self.at = txn.zxid
+        self._settle(ended=False)
+
+    def _compare_digest(self, tree: Tree, txn: Txn, piece: Piece) -> None:
+        firm = self.exact or (self.seed is not None and txn.zxid > self.fuzzy_until)
+        if txn.digest != tree.digest and firm and self.digests_agree and not all(map(str.isascii, tree.nodes)):
+            # ZooKeeper hashes a path in its JVM's default charset.
+            other = Tree(tree.nodes, tree.sessions, tree.zxid, "ascii" if tree.charset == "utf-8" else "utf-8")
+            self.tree = tree = other if other.digest == txn.digest else tree
+        if txn.digest == tree.digest:
+            self._confirm()
+        elif firm and self.digests_agree:
+            self.digests_agree = False
+            self.sightings.wrong_digest(
+                txn, tree.digest, piece, None if self.exact or not self.seed else self.seed.cite
+            )
+            if not self.exact:
+                self.seed, self.digests_agree = None, True
+
+    def _confirm(self) -> None:
+        if not self.exact and self.tree:
+            self.exact = True
+            self.timelines.known.append(Span(self.at, self.at))
+            for path, states in self.timelines.states.items():
+                states.append((self.at, self.tree.nodes.get(path)))
+
+    def _lose_trust(self) -> None:
+        if self.exact:
+            self.timelines.known[-1] = self.timelines.known[-1].but(last=self.at)
+        self.exact, self.seed, self.doubts = False, None, []
+
+    def _lose_tree(self) -> None:
+        self._check_ephemerals()
+        self._lose_trust()
+        self.tree = None
+
+    def _visit(self, stops: deque[Image]) -> None:
+        while stops and stops[0].point.zxid <= self.at:
+            image = stops.popleft()
+            if not (snapshot := image.read()):
+                continue
+            if self.tree and (self.exact or self.seed):
+                self._compare(self.tree, image, snapshot)
+            else:
+                self._grow_from(image, snapshot)
+
+    def _grow_from(self, image: Image, snapshot: Snapshot) -> None:
+        self.tree, self.seed = Tree(snapshot.nodes, snapshot.sessions, self.at), image
+        self.fuzzy_until = _end_of_writing(image, snapshot)
+        self.run.notes.checked["snapshots"] += 1
+
+    def _compare(self, tree: Tree, image: Image, snapshot: Snapshot) -> None:
+        self.run.notes.checked["snapshots"] += 1
+        found, expected = snapshot.nodes, tree.nodes
+        differing = [path for path, node in found.items() if node != expected.get(path)]
+        wrong: dict[str, tuple[Node | None, Node | None]] = {}
+        doubts = _Doubts(image, _end_of_writing(image, snapshot), {})
+        for path in (*differing, *expected.keys() - found.keys()):
+            node, wanted = found.get(path), expected.get(path)
+            if path.startswith(_OUTSIDE_TRANSACTIONS) or (wanted and wanted.mzxid > self.at):
+                continue
+            if node and node.mzxid > self.at:
+                if not self._written_later(image.disk, path, node):
+                    wrong[path] = node, wanted
+            elif not node or (not wanted and not self.exact):
+                doubts.nodes[path] = node, wanted
+                doubts.until = doubts.until if not node else max(doubts.until, self.fuzzy_until)
+            elif not wanted or _differ(node, wanted, self.exact):
+                wrong[path] = node, wanted
+        self.sightings.image(image.cite, wrong, tree.sessions)
+        self.doubts += [doubts] if doubts.nodes else []
+
+    def _written_later(self, disk: Disk, path: str, node: Node) -> bool:
+        """Whether a transaction that this server may have gone on to apply leaves the znode so."""
+        zxid = node.mzxid
+        own = next((piece for piece in disk.pieces if piece.first <= zxid <= piece.last), None)
+        reign = self.run.reigns.resolve(zxid, disk.server)
+        if not own and not (reign and self.tip.includes(reign.strand.at(zxid))):
+            last = self.run.last_reign
+            return last is None or epoch_of(zxid) >= last.epoch or epoch_of(zxid) < self._last_guess
+        copies = [own] if own else reign.held(zxid, zxid) if reign else []
+        try:
+            return all(path in piece.txn(zxid).paths for piece in copies)
+        except FormatError:
+            return True
+
+    def _settle(self, ended: bool) -> None:
+        """A znode that is still in doubt when its snapshot had been written was not deleted meanwhile."""
+        for doubts in self.doubts:
+            if doubts.nodes and self.tree and (self.at > doubts.until or (ended and doubts.until == inf)):
+                self.sightings.image(doubts.image.cite, doubts.nodes, self.tree.sessions)
+                doubts.nodes = {}
+        self.doubts = [doubts for doubts in self.doubts if doubts.nodes]
+
+    def _check_ephemerals(self) -> None:
+        if not (self.tree and (self.exact or self.seed)):
+            return
+        nodes = ((path, self.tree.nodes[path]) for paths in self.tree.ephemerals.values() for path in paths)
+        owned = {path: node for path, node in nodes if node.czxid <= self.at}
+        if owned and (where := self.seed.cite if self.seed else self.applied_last):
+            self.sightings.ephemerals(where, owned, self.tree.sessions)
+
+
+def _end_of_writing(image: Image, snapshot: Snapshot) -> float:
+    """From 3.6 a snapshot says how far the server had got by its end. The next transaction may have been under way."""
+    if snapshot.digest_zxid and snapshot.digest_zxid >= image.point.zxid:
+        return snapshot.digest_zxid + 1
+    return inf
+
+
+def _differ(node: Node, wanted: Node, exact: bool) -> bool:
+    """Counts of children are left out: releases mend them in different ways after a fuzzy snapshot."""
+    if node.aversion > wanted.aversion or node.acl == LOST_ACL or wanted.acl == LOST_ACL or not exact:
+        node = node.but(acl=wanted.acl, aversion=wanted.aversion)
+    return view(node) != view(wanted)

@@ -1,0 +1,166 @@
+"""The history that each data directory holds, and the seams in it where one transaction does not follow another.
+
+Most seams are healthy: a sync by SNAP or TRUNC puts transactions in a snapshot and not in the log, and leaves dropped
+proposals behind. A seam that no snapshot explains may still be no more than a file that was purged or not collected.
+It is held against the server only if its own log rules that out.
+"""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from conformance.evidence import events as ev
+from conformance.replay.disks import Disk, Piece
+from conformance.replay.guarantees import broken, past_of, report, seen
+from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
+from conformance.replay.notes import MAX_PATHS, who, zxids
+from conformance.replay.result import Unchecked
+from conformance.replay.run import Run
+from conformance.replay.terms import Term, grouped
+
+COMMITTED_LOG = 500
+"""A leader keeps this many transactions at hand, and sends no snapshot to one of its followers that lacks fewer."""
+
+
+class Stored(NamedTuple):
+    """What a server would recover from its directory."""
+
+    disk: Disk
+    history: Point
+    nominal: Point
+    """The history that its last zxid stands for."""
+    faulty: bool
+    """The two are proven to differ."""
+
+
+class Seam(NamedTuple):
+    previous: Piece | None
+    piece: Piece
+    after: int
+    """The zxid that comes before the piece on this disk."""
+    found: Point
+    expected: Point
+
+
+def stored_history(run: Run, disk: Disk) -> Stored:
+    diary = Diary(run, disk)
+    newest = disk.snapshots[-1].zxid if disk.snapshots else 0
+    history = nominal = _place(run, disk, newest)
+    faulty = False
+    for previous, piece in zip([None, *disk.pieces], disk.pieces, strict=False):
+        live = piece.first > newest
+        seam = _seam(run, diary, previous, piece, newest if live else 0)
+        proven = bool(seam and _judge(run, diary, seam, live))
+        faulty |= proven and live
+        if piece.last > max(newest, nominal.zxid):
+            end = run.reigns.of(piece).strand.at(piece.last)
+            regular = history == nominal and not (seam and live and (previous or disk.snapshots))
+            first = max(piece.first, nominal.zxid + 1)
+            history, nominal = end if regular else Strand(history, first, piece.variant).at(piece.last), end
+    return Stored(disk, history, nominal, faulty)
+
+
+def _place(run: Run, disk: Disk, zxid: int) -> Point:
+    reign = run.reigns.resolve(zxid, disk.server) if zxid else None
+    return reign.strand.at(zxid) if reign else ORIGIN
+
+
+class Diary:
+    """What a server's log says about its disk."""
+
+    def __init__(self, run: Run, disk: Disk) -> None:
+        terms = run.terms.get(disk.server, [])
+        self.disk = disk
+        self.on_disk = [file.zxid for file in disk.snapshots]
+        written = {event.zxid for term in terms for event in term.all(ev.SnapshotWritten)}
+        self.snapshots = sorted(written.union(self.on_disk))
+        self.syncs = sorted(filter(None, map(_replaced_by_sync, terms)))
+        created = {event.zxid for term in terms for event in term.all(ev.TxnLogCreated)}
+        self.absent_logs = sorted(created - {file.zxid for file in disk.directory.txn_logs})
+        self.mismatches = {event.zxid for term in terms for event in term.all(ev.DigestMismatch)}
+        self.watched = [_zxids_watched(run, stretch) for stretch in grouped(terms, by=("unseen",))]
+
+    def synced_over(self, piece: Piece) -> bool:
+        """A fuzzy SNAP is named later than the first transaction that is logged after it."""
+        at = bisect_left(self.syncs, (piece.first - 1, 0))
+        return any(began < piece.first for _, began in self.syncs[at : at + 2])
+
+    def rules_out_missing_files(self, seam: Seam) -> bool:
+        previous, piece = seam.previous, seam.piece
+        if piece.first in self.mismatches or (previous and piece.first == seam.after + 1):
+            return True
+        if self.disk.damaged:
+            return False
+        if piece.row == 0 and seam.after < piece.file.zxid < piece.first:
+            return True  # A file is named after its first transaction.
+        in_one_file = previous is not None and previous.file is piece.file
+        if in_one_file and self._too_short_for_snap(seam):
+            return True
+        since = previous.last if previous else 0
+        if not in_one_file:
+            absent = self.absent_logs[bisect_left(self.absent_logs, since + 1) :][:1]
+            if (absent and absent[0] < piece.first) or (previous and previous.index.ending.kind != "clean"):
+                return False
+        return any(low <= since and piece.first <= high for low, high in self.watched)
+
+    def _too_short_for_snap(self, seam: Seam) -> bool:
+        unpurged = self.on_disk[0] <= seam.after if self.on_disk else self.disk.directory.current_epoch is not None
+        same_epoch = epoch_of(seam.after) == seam.piece.epoch
+        return unpurged and same_epoch and (seam.piece.epoch == 0 or seam.piece.first - seam.after < COMMITTED_LOG)
+
+
+def _replaced_by_sync(term: Term) -> tuple[int, int] | None:
+    """The zxid of the snapshot that a SNAP or TRUNC ended in, and the zxid that the server had before."""
+    sync = term.first(ev.SyncReceived)
+    if not sync or sync.mode == "diff":
+        return None
+    later = (event for event in term.events[term.index(ev.SyncReceived) :] if isinstance(event, ev.SnapshotWritten))
+    return max(getattr(next(later, None), "zxid", 0), sync.zxid or 0), term.zxid or 0
+
+
+def _zxids_watched(run: Run, stretch: list[Term]) -> tuple[int, int]:
+    """The zxids between which an unbroken stretch of log shows all that happened to the disk."""
+    created = [event.zxid for term in stretch for event in term.all(ev.TxnLogCreated)]
+    held = created + [term.zxid for term in stretch if term.zxid is not None]
+    reached = [event.zxid for term in stretch for event in term.all(ev.SnapshotWritten)]
+    for session in (event.session for term in stretch for event in term.all(ev.SessionCommitted)):
+        reached += [zxid for _, zxid in run.sessions.get(session, [])[:1]]
+    return (min(held), max(held + reached)) if created else (1, 0)
+
+
+def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot: int) -> Seam | None:
+    """The seam before this piece, unless there is none or it is explained."""
+    reign, disk = run.reigns.of(piece), diary.disk
+    expected = reign.strand.at(piece.first - 1)
+    after = max(previous.last if previous else 0, snapshot)
+    found = run.reigns.of(previous).strand.at(after) if previous and after > snapshot else _place(run, disk, after)
+    repeated = piece.first <= after and found.includes(reign.strand.at(piece.first))
+    if found == expected or repeated or (reign.guessed and piece.first == reign.first) or diary.synced_over(piece):
+        return None
+    names = diary.snapshots[bisect_left(diary.snapshots, after) : bisect_left(diary.snapshots, piece.first)]
+    if any(run.reigns.point(name, disk.server) in (expected, None) for name in names):
+        return None
+    return Seam(previous, piece, after, found, expected)
+
+
+def _judge(run: Run, diary: Diary, seam: Seam, live: bool) -> bool:
+    piece, disk = seam.piece, diary.disk
+    lacks, strays = seam.expected.spans(seam.found), seam.found.spans(seam.expected)
+    faults = [f"lacks {zxids(lacks)}"] if lacks else []
+    faults += [f"keeps {zxids(strays)}, which the leader's history does not have"] if strays else []
+    what = f"Before {piece.first:#x}, the history of {who(disk.server)} {' and '.join(faults)}"
+    if not diary.rules_out_missing_files(seam):
+        if seam.previous or (live and disk.snapshots):
+            fetch = f"all of {disk.directory.name}, and the log of {who(disk.server)} from that time"
+            doubt = f"{what}, unless a snapshot or transaction log was purged or not collected."
+            run.notes.unchecked[Unchecked(doubt, fetch, live, lacks + strays)] = None
+        return False
+    found = Strand(seam.found, piece.first, piece.variant).at(piece.first)
+    expected = run.reigns.of(piece).strand.at(piece.first)
+    past = past_of([], [expected, seam.expected, seam.found], [(piece.epoch, found), (piece.epoch, expected)])
+    evidence = [piece.cite(piece.first, f"follows {seam.after:#x} here, and {seam.expected.zxid:#x} for its leader")]
+    evidence += [other.cite(other.first, "holds what is missing") for other in run.reigns.pieces_of(lacks[:1])][:1]
+    finding = seen(f"{what}.", evidence, lacks + strays, run.reigns.paths_of(lacks + strays, MAX_PATHS))
+    # A zxid used twice is the reigns' fault, and reported with them.
+    report(run, (each for each in broken(run, past) if each.id != "zxid-reused"), finding.but(servers=(disk.server,)))
+    run.notes.unsound.add(disk.server)
+    return True

@@ -1,0 +1,90 @@
+"""Where a server's tree was seen, put to the spec. All that is wrong with one server's tree makes one finding."""
+
+from collections.abc import Collection, Iterable, Mapping
+from zlib import crc32
+
+from conformance.replay.disks import Piece
+from conformance.replay.guarantees import report, seen
+from conformance.replay.notes import who
+from conformance.replay.result import Cite, Finding, Span
+from conformance.replay.rules import Tla
+from conformance.replay.run import Run
+from refimpl.formats.txn import Txn
+from refimpl.formats.znode import Node
+from spec.catalogue import Stated
+from spec.evaluator import record
+
+_MAX_EVIDENCE = 10
+
+
+def view(node: Node | None) -> tuple[int, ...]:
+    """A znode without its counts of children. Contents go to the spec only as checksums."""
+    if node is None:
+        return ()
+    return node.czxid, node.mzxid, node.version, node.aversion, node.owner, crc32(node.data or b""), hash(node.acl)
+
+
+class Sightings:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._found: dict[tuple[Stated, int | None], Finding] = {}
+
+    def sight(self, found: Tla, possible: Iterable[Tla], finding: Finding) -> bool:
+        past = record(sightings=frozenset({record(found=found, possible=frozenset(possible))}))
+        failed = self.run.rules.broken("environment", "state-diverges", past=past)
+        self._keep(failed, finding)
+        return bool(failed)
+
+    def image(
+        self, where: Cite, wrong: Mapping[str, tuple[Node | None, Node | None]], sessions: Collection[int]
+    ) -> None:
+        """The znodes of a server's tree that differ from the history's, each as found and as expected."""
+        paths = sorted(wrong)
+        found, expected = (tuple(view(wrong[path][side]) for path in paths) for side in (0, 1))
+        extra = {path: node for path, (node, wanted) in wrong.items() if node and not wanted}
+        missing = sum(node is None for node, _ in wrong.values())
+        counts = {"that it should not have": len(extra), "missing": missing}
+        counts["in another state"] = len(wrong) - len(extra) - missing
+        how = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        summary = f"The tree of {who(where.server)} is not what its history produces. Znodes: {how}."
+        if self.sight(found, [expected], seen(summary, [where], paths=paths)) and where.server is not None:
+            self.run.notes.unsound.add(where.server)
+        if owned := {path: node for path, node in extra.items() if node.session}:
+            self.ephemerals(where, owned, sessions)
+
+    def ephemerals(self, where: Cite, nodes: Mapping[str, Node], sessions: Collection[int]) -> None:
+        owned = frozenset(record(path=path, owner=node.session) for path, node in nodes.items())
+        table = frozenset(node.session for node in nodes.values() if node.session in sessions)
+        state = {"ephemerals": (owned,), "server": (record(table=table),)}
+        if failed := self.run.rules.broken("session", "ephemeral-outlives-session", **state):
+            paths = sorted(path for path, node in nodes.items() if node.session not in table) or sorted(nodes)
+            summary = (
+                f"The tree of {who(where.server)} still has the ephemeral {paths[0]}, though its session"
+                f" {nodes[paths[0]].session:#x} is closed."
+            )
+            self._keep(failed, seen(summary, [where], paths=paths))
+
+    def wrong_digest(self, txn: Txn, rebuilt: int, piece: Piece, seed: Cite | None) -> None:
+        """`seed` is the snapshot that the tree grew from, if no digest has borne it out."""
+        carried = piece.cite(txn.zxid, "carries the digest of its leader's tree")
+        spans = (Span(txn.zxid, txn.zxid, piece.variant),)
+        if seed:
+            summary = f"A snapshot of {who(seed.server)} does not lead to the leader's digest at {txn.zxid:#x}."
+            self.sight(rebuilt, [txn.digest], seen(summary, [seed, carried], spans))
+        else:
+            summary = f"At {txn.zxid:#x} the leader's digest is not that of the tree which the history produces."
+            leader = self.run.reigns.of(piece).leader
+            finding = seen(summary, [carried], spans, txn.paths)
+            self.sight(txn.digest, [rebuilt], finding.but(servers=() if leader is None else (leader,)))
+
+    def report(self) -> None:
+        for (stated, _), finding in self._found.items():
+            report(self.run, [stated], finding)
+
+    def _keep(self, failed: Iterable[Stated], finding: Finding) -> None:
+        for stated in failed:
+            key = stated, next(iter(finding.servers), None)
+            first = self._found.setdefault(key, finding)
+            evidence = tuple(dict.fromkeys(first.evidence + finding.evidence))[:_MAX_EVIDENCE]
+            paths = tuple(dict.fromkeys(first.paths + finding.paths))
+            self._found[key] = first.but(evidence=evidence, paths=paths, zxids=first.zxids or finding.zxids)

@@ -1,0 +1,99 @@
+"""Servers' trees set against their histories: snapshots, digests, and what a directory with a hole would recover."""
+
+from functools import partial
+
+from conformance.evidence import events as ev
+from conformance.evidence.model import DataFile
+from conformance.replay.guarantees import seen
+from conformance.replay.lineage import Point
+from conformance.replay.notes import cite, who, zxids
+from conformance.replay.rebuild import Image, Rebuild, Timelines
+from conformance.replay.result import Cite, Span, Unchecked
+from conformance.replay.run import Run
+from conformance.replay.seams import Stored
+from conformance.replay.sightings import Sightings
+from refimpl.formats.errors import FormatError, Truncated
+from refimpl.formats.snapshot import Snapshot, read_snapshot
+from refimpl.tree.tree import Tree
+
+MAX_BRANCHES = 4
+"""Histories that are rebuilt beside the last leader's. A run with any is a violation already."""
+
+
+def judge_states(run: Run, stored: list[Stored], sightings: Sightings) -> list[Timelines]:
+    images = [image for each in stored for image in _images(run, each)]
+    watched = {operation.path for operation in run.evidence.history or ()}
+    others = [reign.delivered for reign in run.reigns if reign.commit and not run.history.includes(reign.delivered)]
+    timelines = []
+    for tip in [run.history, *others[-MAX_BRANCHES:]] if run.disks else ():
+        rebuild = Rebuild(run, sightings, tip, watched)
+        rebuild.walk([image for image in images if tip.includes(image.point)])
+        images = [image for image in images if not tip.includes(image.point)]
+        timelines.append(rebuild.timelines)
+        if tip == run.history and rebuild.skipped:
+            skipped = tuple(rebuild.skipped)
+            what = f"No transaction log holds {zxids(skipped)} of the last leader's history, so they were not applied."
+            run.notes.unchecked[Unchecked(what, zxids=skipped)] = None
+    _logged_mismatches(run, sightings)
+    return timelines
+
+
+def _images(run: Run, stored: Stored) -> list[Image]:
+    disk, images = stored.disk, []
+    for file in disk.snapshots:
+        if point := run.reigns.point(file.zxid, disk.server):
+            where = Cite(file.name, None, file.zxid, disk.server, "holds the tree")
+            images.append(Image(disk, _on_own_branch(run, stored, point), where, partial(_read, run, file)))
+    if stored.faulty:
+        where = disk.pieces[-1].cite(disk.pieces[-1].last, "ends the history that a restart would apply")
+        images.append(Image(disk, stored.nominal, where, partial(_recover, run, stored)))
+    return images
+
+
+def _on_own_branch(run: Run, stored: Stored, point: Point) -> Point:
+    """Where one zxid has two transactions, the one in this server's own log is meant."""
+    if len(run.reigns.by_epoch.get(point.zxid >> 32, ())) > 1:
+        for piece in stored.disk.pieces:
+            if piece.first <= point.zxid <= piece.last:
+                return run.reigns.of(piece).strand.at(point.zxid)
+    return point
+
+
+def _read(run: Run, file: DataFile) -> Snapshot | None:
+    try:
+        with file.path.open("rb") as stream:
+            return read_snapshot(stream, file.name)
+    except (FormatError, OSError) as error:
+        # A crash or a live copy leaves one cut short, and ZooKeeper passes over it.
+        decisive = not isinstance(error, Truncated)
+        run.notes.leave_open(f"{file.name} could not be read: {error}.", f"a sound copy of {file.name}", decisive)
+        return None
+
+
+def _recover(run: Run, stored: Stored) -> Snapshot | None:
+    """As ZooKeeper does: the newest snapshot, and every later transaction in the logs."""
+    disk = stored.disk
+    snapshot = _read(run, disk.snapshots[-1]) if disk.snapshots else None
+    if disk.snapshots and not snapshot:
+        return None
+    after = disk.snapshots[-1].zxid if disk.snapshots else 0
+    tree = Tree(snapshot.nodes, snapshot.sessions) if snapshot else Tree()
+    try:
+        for piece in (piece for piece in disk.pieces if piece.last > after):
+            for txn in piece.cut(after + 1, piece.last).txns():
+                tree.apply(txn)
+    except FormatError:
+        return None
+    return Snapshot(tree.sessions, tree.nodes)
+
+
+def _logged_mismatches(run: Run, sightings: Sightings) -> None:
+    for term in run.every_term():
+        if event := term.first(ev.DigestMismatch):
+            run.notes.events += 1
+            summary = f"At {event.zxid:#x}, {who(term.server)} logged that its tree's digest differs from the leader's."
+            finding = seen(
+                summary, [cite(event, term.server, "logs a digest mismatch")], (Span(event.zxid, event.zxid),)
+            )
+            if sightings.sight("another digest", ["the leader's digest"], finding):
+                run.notes.unsound.add(term.server)

@@ -1,0 +1,154 @@
+"""A server's log cut into terms. A term is one election and the role that came of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from conformance.evidence import events as ev
+from conformance.evidence.model import Server
+
+E = TypeVar("E", bound=ev.Event)
+Opening = Literal["start", "leave", "unseen"]
+"""The process started, the server left its last role, or the lines before are missing."""
+
+
+@dataclass(eq=False)
+class Term:
+    server: int
+    opening: Opening
+    position: int
+    """Of its first event, among its server's."""
+    events: list[ev.Event] = field(default_factory=list)
+    kinds: dict[type[ev.Event], list[int]] = field(default_factory=dict)
+    role: ev.RoleTaken | None = None
+    looking: bool = False
+    # The neighbours, unless lines may be missing in between.
+    previous: "Term | None" = field(default=None, repr=False)
+    next: "Term | None" = field(default=None, repr=False)
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [self.events[index] for index in self.kinds.get(kind, ())]  # type: ignore[misc]
+
+    def first(self, kind: type[E]) -> E | None:
+        return self.events[self.kinds[kind][0]] if kind in self.kinds else None  # type: ignore[return-value]
+
+    def index(self, *kinds: type[ev.Event]) -> int:
+        """Of the first event of any of these kinds, or the end."""
+        return min((self.kinds[kind][0] for kind in kinds if kind in self.kinds), default=len(self.events))
+
+    @property
+    def standalone(self) -> bool:
+        return ev.StandaloneStarted in self.kinds
+
+    @property
+    def leads(self) -> bool:
+        return self.role.role == "leading" if self.role else ev.Established in self.kinds
+
+    @cached_property
+    def zxid(self) -> int | None:
+        """The last zxid that it began with."""
+        election = self.first(ev.ElectionStarted)
+        if election and election.zxid >= -1:  # -1 is an empty database that is not trusted; observers show less
+            return max(election.zxid, 0)
+        loaded = self.first(ev.DatabaseLoaded)
+        on_starting = self.opening == "start" and self.index(ev.DatabaseLoaded) < self.index(ev.RoleTaken)
+        return loaded.zxid if loaded and on_starting else None
+
+    @cached_property
+    def own_vote(self) -> ev.VoteReceived | None:
+        """The vote that it sent itself, which alone shows its round and its currentEpoch."""
+        election = self.first(ev.ElectionStarted)
+        for event in self.events[self.index(ev.ElectionStarted) :] if election else ():
+            if isinstance(event, ev.VoteReceived) and event.sender == event.leader == self.server:
+                return event if election and event.zxid == election.zxid else None
+        return None
+
+    @property
+    def current_epoch(self) -> int | None:
+        """The currentEpoch that it began with."""
+        if self.fresh:
+            return 0
+        return self.own_vote.peer_epoch if self.own_vote else None
+
+    @cached_property
+    def fresh(self) -> bool:
+        """Whether it began on an empty data directory."""
+        return not self.zxid and any(
+            created.which == "currentEpoch" and created.epoch == 0 for created in self.all(ev.EpochFileCreated)
+        )
+
+    @cached_property
+    def serves_from(self) -> int | None:
+        """The index of the event that shows it serving. Learners of 3.4 log none until a client comes."""
+        if self.standalone:
+            return 0
+        if self.leads:
+            return self.index(ev.Established) if ev.Established in self.kinds else None
+        phases = zip(self.kinds.get(ev.PhaseChanged, ()), self.all(ev.PhaseChanged), strict=True)
+        signs = [index for index, changed in phases if changed.phase == "broadcast"]
+        signs.append(self.index(ev.UpToDateReceived))
+        if ev.SyncReceived in self.kinds:
+            signs += [
+                index for index in self.kinds.get(ev.SessionEstablished, ()) if index > self.index(ev.SyncReceived)
+            ]
+        return min(signs) if min(signs) < len(self.events) else None
+
+    def while_serving(self) -> list[ev.Event]:
+        """On its way out a server applies its whole log, so what it shows after that need not be committed."""
+        if self.serves_from is None:
+            return []
+        return self.events[self.serves_from : self.index(ev.LeaderStopped, ev.LearnerStopped)]
+
+    def others(self) -> set[int]:
+        """The servers that it shows to have been running."""
+        servers = {vote.sender for vote in self.all(ev.VoteReceived)}
+        servers |= {offer.learner for offer in self.all(ev.SyncStarted)}
+        return servers.union(*(supporters for event in self.all(ev.Established) for supporters in event.supporters))
+
+    def _opens_another(self, event: ev.Event) -> Opening | None:
+        match event:
+            case ev.Gap():
+                return "unseen"
+            case ev.ProcessStarted() if self.kinds.keys() != {ev.ProcessStarted, ev.StandaloneStarted}:
+                return "start"
+            case ev.RoleTaken(role=role) if self.role or (role == "looking" and self.looking):
+                return "leave"
+            case ev.RoleTaken(role="looking") if self.opening == "unseen" and self.events:
+                return "leave"
+            case ev.ElectionStarted() if self.role or ev.ElectionStarted in self.kinds:
+                return "unseen"
+            case ev.SyncReceived() | ev.Established() if type(event) in self.kinds:
+                return "unseen"
+            case ev.SyncReceived() if self.leads:
+                return "unseen"
+            case ev.Established() if (self.role and not self.leads) or ev.SyncReceived in self.kinds:
+                return "unseen"
+        return None
+
+
+_BOUNDARIES = (ev.Gap, ev.ProcessStarted, ev.RoleTaken, ev.ElectionStarted, ev.SyncReceived, ev.Established)
+
+
+def split(server: Server) -> list[Term]:
+    terms = [Term(server.id, "unseen", 0)]
+    for position, event in enumerate(server.events):
+        term, kind = terms[-1], type(event)
+        if kind in _BOUNDARIES and (opening := term._opens_another(event)):
+            terms.append(Term(server.id, opening, position))
+            if opening != "unseen" and term.events:
+                term.next, terms[-1].previous = terms[-1], term
+            term = terms[-1]
+        if isinstance(event, ev.RoleTaken):
+            term.looking |= event.role == "looking"
+            term.role = None if event.role == "looking" else event
+        term.kinds.setdefault(kind, []).append(len(term.events))
+        term.events.append(event)
+    return [term for term in terms if term.events]
+
+
+def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:
+    """The terms in runs, a new one beginning at each of these openings."""
+    starts = [index for index, term in enumerate(terms) if index == 0 or term.opening in by]
+    for start, end in zip(starts, [*starts[1:], len(terms)], strict=False):
+        yield terms[start:end]
