@@ -199,10 +199,13 @@ ReceiveNewLeader(i, j) ==
     /\ Become(i, [server[i] EXCEPT !.phase = "newleader"])
     /\ Take(j, i) /\ UNCHANGED past
 
-\* The disk catches up with the first n transactions in memory: by an append, a truncation or a snapshot.
+\* The disk comes to hold the first n transactions in memory: by an append, a truncation or a snapshot.
+\* Of what the two share, only a sync may take anything off the disk, and only what is not committed.
 Persist(i, n) ==
     /\ server[i].phase \in {"sync", "newleader", "synced", "broadcast"}
-    /\ n \in Len(CommonPrefix(server[i].history, server[i].memory))..Len(server[i].memory)
+    /\ LET s    == server[i]
+           kept == IF s.phase \in {"sync", "newleader"} THEN Applied(s) ELSE s.memory
+       IN  n \in Len(CommonPrefix(s.history, kept))..Len(s.memory)
     /\ Become(i, [server[i] EXCEPT !.history = SubSeq(server[i].memory, 1, n)])
     /\ UNCHANGED <<net, past>>
 
@@ -315,9 +318,10 @@ DropLearner(i, j) ==
     /\ Become(i, [server[i] EXCEPT !.learners = Without(@, j)])
     /\ UNCHANGED <<net, past>>
 
-\* Messages to an end that is closed are lost.
+\* Messages to an end that is closed are lost, and a connection that has not been accepted may be refused.
 Discard(j, i) ==
-    /\ net[j][i] # <<>> /\ server[i].leader # j /\ j \notin DOMAIN server[i].learners
+    /\ net[j][i] # <<>> /\ j \notin DOMAIN server[i].learners
+    /\ server[i].leader # j \/ Arrives(j, i, "FOLLOWERINFO")
     /\ net' = [net EXCEPT ![j][i] = <<>>]
     /\ UNCHANGED <<server, past>>
 

@@ -1,7 +1,7 @@
 """Renaming servers. Sound only where no real votes are compared, since ids break ties between votes."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from itertools import groupby, permutations, product
 from typing import Any, get_type_hints
 
@@ -19,20 +19,29 @@ def field_types(kind: type[Value]) -> dict[str, Any]:
     return get_type_hints(kind, include_extras=True)
 
 
-def renamed(new: Mapping[int, int], value: Any, annotation: Any = None) -> Any:
-    """`value` with every field that is annotated `Sid` renamed."""
-    if annotation == Sid:
-        return new.get(value, value)
-    if isinstance(value, tuple | frozenset):
-        return type(value)(renamed(new, item, Sid if annotation == frozenset[Sid] else None) for item in value)
-    if isinstance(value, Fn):
-        return function({key: renamed(new, item, Sid if key == "leader" else None) for key, item in value.items()})
-    if isinstance(value, Value):
-        fields = field_types(type(value))
-        value = value.but(
-            **{name: renamed(new, getattr(value, name), fields[name]) for name in value.__struct_fields__}
-        )
-    return in_order(value) if isinstance(value, Node) else value
+class Renaming:
+    """Renames every field that is annotated `Sid`, and the spec's fields called "leader"."""
+
+    def __init__(self, new: Mapping[int, int]) -> None:
+        self.new = new
+        self.record = cache(self.record_anew)  # states share most of their parts
+
+    def __call__(self, value: Any, annotation: Any = None) -> Any:
+        if annotation == Sid:
+            return self.new.get(value, value)
+        if isinstance(value, Value):
+            return self.record(value)
+        if isinstance(value, tuple | frozenset):
+            inner = Sid if annotation == frozenset[Sid] else None
+            return type(value)([self(item, inner) for item in value]) if value else value
+        if isinstance(value, Fn):
+            return function({key: self(item, Sid if key == "leader" else None) for key, item in value.items()})
+        return value
+
+    def record_anew(self, value: Value) -> Value:
+        types = field_types(type(value))
+        value = type(value)(*[self(getattr(value, name), types[name]) for name in value.__struct_fields__])
+        return in_order(value) if isinstance(value, Node) and value.todo else value
 
 
 def in_order(node: Node) -> Node:
@@ -50,4 +59,4 @@ def symmetries(ensemble: Ensemble) -> Iterator[Symmetry]:
             new = dict(zip(old, voters + observers, strict=True))
             cells = {names.server(sid): names.server(new[sid]) for sid in old}
             cells |= {names.link(a, b): names.link(new[a], new[b]) for a in old for b in ensemble.voters - {a}}
-            yield Symmetry(cells, partial(renamed, new))
+            yield Symmetry(cells, Renaming(new))

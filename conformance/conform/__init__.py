@@ -1,0 +1,1 @@
+"""Checks that the reference implementation does only what the specs allow, and all that they describe."""

@@ -1,0 +1,87 @@
+"""The mapping from `refimpl.zab.election` to fle.tla. It only changes the spelling; timers have no image."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from conformance.conform.binding import Binding, LocalStep, State, explore
+from model_check.models import election, zab
+from model_check.models.cluster import stated
+from model_check.models.cluster.setup import Setup
+from refimpl.zab.effects import Halt, Look, StartServing
+from refimpl.zab.election import Ballot, Election, ElectionInput, Elector, Notification, Notify, Out
+from refimpl.zab.peer import Peer
+from spec.evaluator import Spec, function, record
+
+ALONE: list[dict[str, Any]] = [
+    {"servers": 3, "observers": 0, "rounds": 2, "faults": 1},
+    {"servers": 2, "observers": 1, "rounds": 2, "faults": 1},
+]
+WITH_ZAB: dict[str, Any] = {"servers": 3, "observers": 0, "rounds": 1, "faults": 0, "epochs": 1}
+
+
+def notification(n: Notification) -> Any:
+    return record(state=n.state.name, round=n.round, vote=stated.vote(n.vote))
+
+
+def peer(e: Elector) -> Any:
+    def box(ballots: frozenset[Ballot]) -> Any:
+        return function({ballot.sender: notification(ballot.notification) for ballot in ballots})
+
+    return record(
+        state="DOWN" if e == Elector() else e.state.name,
+        round=e.round,
+        vote=stated.vote(e.vote),
+        own=stated.vote(e.own),
+        received=box(e.received),
+        outside=box(e.outside),
+        finalizing=e.finalizing,
+    )
+
+
+def mapped(spec: Spec, rules: Election, before: Elector, input: ElectionInput | Halt) -> LocalStep:
+    after, effects = (Elector(), Out()) if isinstance(input, Halt) else rules.step(before, input)
+    sid, members = rules.sid, rules.ensemble.members
+
+    def state(e: Elector, sent: Out) -> State:
+        last = {(sid, n.receiver): frozenset({notification(n.notification)}) for n in sent if isinstance(n, Notify)}
+        return {
+            "peer": tuple(peer(e) if i == sid else 0 for i in members),
+            "mail": tuple(tuple(last.get((i, j), frozenset()) for j in members) for i in members),
+        }
+
+    domains: dict[str, Any] = {"i": [sid]}
+    match input:
+        case Ballot(sender, n):
+            domains |= {"j": [sender], "n": [notification(n)]}
+        case Look(epoch, zxid):
+            domains |= {"epoch": [epoch], "zxid": [stated.zxid(zxid)]}
+        case StartServing(epoch):
+            domains |= {"epoch": [epoch]}
+    start = {**state(before, []), "cast": spec.operator("NoneCast")()}
+    kind = type(input), after.state, *map(type, effects)
+    return LocalStep(spec, start, state(after, effects), domains, (sid, before), input, (after, effects), kind)
+
+
+def steps(spec_dir: Path | None, rules: type[Election]) -> Iterator[LocalStep]:
+    taken: dict[tuple[int, Elector, ElectionInput | Halt], None] = {}
+
+    def step(self: Election, e: Elector, input: ElectionInput) -> tuple[Elector, Out]:
+        taken.update(dict.fromkeys([(self.sid, e, input), (self.sid, e, Halt())]))
+        return rules.step(self, e, input)
+
+    watched = type("Watched", (rules,), {"step": step})
+    peer_rules = type("WatchedPeer", (Peer,), {"election_rules": watched})
+    for bounds in [*ALONE, WITH_ZAB]:
+        taken.clear()
+        explore(
+            zab.build(peer_rules, spec_dir, **bounds)
+            if bounds is WITH_ZAB
+            else election.build(watched, spec_dir, **bounds)
+        )
+        ensemble = Setup(**bounds).ensemble
+        spec = stated.load_spec("fle", ensemble, spec_dir)
+        yield from (mapped(spec, rules(sid, ensemble), e, input) for sid, e, input in taken)
+
+
+BINDING = Binding("fle", ("Next", "Step", "Receive"), Election, steps)
