@@ -95,9 +95,13 @@ class Assembly:
             return
         if len(known) > MAX_PIECES or len(unknown) > MAX_PIECES:
             return
-        families = {piece.family for piece in known}
+        families: dict[tuple[str, ...], set[int | None]] = {}
+        for log in (piece for piece in known if piece.family):
+            families.setdefault(log.family, set()).add(log.sid)
         for piece in unknown:
-            if piece.kind != "log" or _is_telling(piece) or piece.family in families:
+            if piece.family in families:
+                piece.sid = next(iter(ids)) if len(ids := families[piece.family]) == 1 else None
+            elif piece.kind != "log" or _is_telling(piece):
                 piece.sid = infer(piece, known)
 
     def _all_standalone(self) -> bool:

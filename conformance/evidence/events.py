@@ -112,6 +112,12 @@ class SnapshotRead(Event, frozen=True):
     zxid: int
 
 
+class SnapshotDigest(Event, frozen=True):
+    """`The digest in the snapshot has digest version of 2, with zxid as ...` (3.6+): the tree is compared there."""
+
+    zxid: int
+
+
 class TxnsLoaded(Event, frozen=True):
     """`5 txns loaded in 3 ms` (3.6+)"""
 

@@ -66,6 +66,7 @@ class History:
         self.operations: list[Operation] = []
         self._name = name
         self._in_flight: dict[tuple[int | str, str], list[int]] = {}
+        self._others = 0
         self._faults: list[tuple[int, str]] = []
 
     def read(self, file: Input) -> None:
@@ -80,6 +81,9 @@ class History:
                     self._faults.append((number, re.sub(r" '.*'", "", str(error))[:200]))
 
     def problems(self) -> Iterator[Problem]:
+        if self._others:
+            known = ", ".join(get_args(Function))
+            yield Problem("ignored", self._name, f"{self._others} line(s) have an `f` that is none of {known}")
         if self._faults:
             line, why = self._faults[0]
             message = f"{len(self._faults)} line(s) of the client history were left out; the first: {why}"
@@ -87,6 +91,7 @@ class History:
 
     def _add(self, record: _Record, line: int) -> None:
         if record.f not in get_args(Function):
+            self._others += 1
             return
         if record.path is None or record.time_ns is None:
             raise ValueError("it needs a `path` and a `time_ns`")

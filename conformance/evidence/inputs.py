@@ -79,7 +79,7 @@ class Input:
         if self.allowance is not None:
             self.allowance -= len(data)
             if self.allowance < 0:
-                raise LimitReached("a header in it is of an impossible length")
+                raise LimitReached("it holds megabytes of headers or filler with no content")
         return data
 
     def _next(self, size: int) -> bytes:

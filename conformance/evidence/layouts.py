@@ -12,6 +12,8 @@ from typing import Any
 
 import msgspec
 
+MAX_LINE = 4096
+
 _LEVEL = "(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)"
 _CLOCK = r"\d\d:\d\d:\d\d"
 _TIME = rf"(?:\d{{4}}[-/]\d\d[-/]\d\d[ T])?{_CLOCK}(?:[.,]\d{{1,9}})?(?:Z| ?[-+]\d\d:?\d\d)?"
@@ -78,6 +80,7 @@ def take_apart(line: str) -> Entry:
     for _ in range(_MAX_WRAPPERS):
         if not (_unwrap_json(entry) or _unwrap_prefix(entry)):
             break
+    entry.text = entry.text[:MAX_LINE]
     _strip_layout(entry)
     return entry
 
@@ -107,7 +110,7 @@ def _unwrap_json(entry: Entry) -> bool:
 
     if (text := first(_JSON_TEXT)) is None:
         return False
-    entry.text, entry.trace = text, first(_JSON_TRACE)
+    entry.text, entry.trace = text, (first(_JSON_TRACE) or "")[:MAX_LINE] or None
     entry.time = _better_time(first(_JSON_TIME), entry.time)
     entry.level, entry.thread = first(_JSON_LEVEL), first(_JSON_THREAD)
     entry.source = f"{entry.source} {first(_JSON_SOURCE) or ''}".strip()

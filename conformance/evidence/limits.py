@@ -2,9 +2,12 @@
 
 MAX_EVENTS = 1_000_000
 MAX_FILES = 200_000
+MAX_WRITERS = 500
+"""Servers and containers in one log file."""
 MAX_NESTING = 4
 """Archives and compression, one inside another."""
-MAX_TAR_HEADER = 1 << 20
+MAX_FRAMING = 2 << 20
+"""Bytes of an archive that may pass between one byte of content and the next."""
 MAX_OPERATIONS = 1_000_000
 
 FREE_EXPANSION = 256 << 20

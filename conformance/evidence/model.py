@@ -93,7 +93,7 @@ class Operation(Value, frozen=True):
     expected_version: int | None = None
     version: int | None = None
     zxid: int | None = None
-    """Of a write, its own; of a read, the reply header's."""
+    """Of a write, its own; of a read, the reply header's if there is an `mzxid` too, and else perhaps the znode's."""
     mzxid: int | None = None
     session: int | None = None
     server: int | None = None

@@ -18,13 +18,12 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from conformance.evidence.events import DigestMismatch, Event, Gap, Line
 from conformance.evidence.inputs import Input
-from conformance.evidence.layouts import Entry, has_date, seconds, take_apart
-from conformance.evidence.limits import Budget
+from conformance.evidence.layouts import MAX_LINE, Entry, has_date, seconds, take_apart
+from conformance.evidence.limits import MAX_WRITERS, Budget, LimitReached
 from conformance.evidence.messages import Garbled, Meaning, meaning, openings
 
 WINDOW = 4 << 20
 MARGIN = 128 << 10  # of context on each side of a window, for a message's exception and an exception's message
-MAX_LINE = 4096
 MAX_TEXT = 500
 ROUTINE_RUN = 2000
 ROUTINE_TAIL = 10
@@ -39,6 +38,8 @@ _EXCEPTION = re.compile(
 _OWN_THREAD = re.compile(r"(?:myid=|^CommitProcessor:|^(?:SyncThread|\w+RequestProcessor):(?!0))(\d{1,19})")
 # One message has no words of its own.
 _SOUGHT_BY_LOGGER = {", ": "QuorumHierarchical"}
+# What a ticket or a mail does to pasted lines.
+_TYPESET = {"\u00a0": b" ", "\u202f": b" ", "\u2013": b"-", "\u2014": b"-", "\u2019": b"'"}
 _CUT_ZXID = re.compile(r"0x(?:[1-9a-f][0-9a-f]{0,7})?$")
 
 
@@ -71,6 +72,13 @@ def _search() -> tuple[BytesAhoCorasick, int, set[int]]:
     return BytesAhoCorasick(patterns, MatchKind.LeftmostLongest, Implementation.DFA), len(steps), elections
 
 
+def _untypeset(data: bytes) -> bytes:
+    if not data.isascii():
+        for typeset, plain in _TYPESET.items():
+            data = data.replace(typeset.encode(), plain)
+    return data
+
+
 def _windows(file: Input) -> Iterator[tuple[bytes, int, int]]:
     """Bytes, and the range of whole lines in them that is new. After a read error, what came before it is given."""
     data, start, pieces, size = b"", 0, [], 0
@@ -79,15 +87,15 @@ def _windows(file: Input) -> Iterator[tuple[bytes, int, int]]:
             pieces.append(piece)
             size += len(piece)
             if size >= WINDOW:
-                data, pieces, size = b"".join([data, *pieces]), [], 0
+                data, pieces, size = _untypeset(b"".join([data, *pieces])), [], 0
                 end = data.rfind(b"\n", start, -MARGIN) + 1 or len(data) - MARGIN
                 yield data, start, end
                 data, start = data[max(0, end - MARGIN) :], min(end, MARGIN)
     except Exception:
-        data = b"".join([data, *pieces])
+        data = _untypeset(b"".join([data, *pieces]))
         yield data, start, max(start, data.rfind(b"\n") + 1)
         raise
-    data = b"".join([data, *pieces])
+    data = _untypeset(b"".join([data, *pieces]))
     yield data, start, len(data)
 
 
@@ -108,10 +116,6 @@ def _above(data: bytes, start: int) -> Iterator[Entry]:
     while start > 0:
         end, start = start - 1, data.rfind(b"\n", 0, start - 1) + 1
         yield _entry(data, start, end)
-
-
-def _same_writer(entries: Iterator[Entry], source: str) -> Iterator[Entry]:
-    return (entry for entry in islice(entries, _NEIGHBOURS) if entry.source == source and entry.text)
 
 
 def _exception(entry: Entry | None) -> str | None:
@@ -145,6 +149,8 @@ class LogScan:
         self.opening_exception: str | None = None
         """If the file was split off between a message and its exception."""
         self._budget = budget
+        self._writers: set[tuple[str, int | None]] = set()
+        self._looks_left = 10 * _NEIGHBOURS
         self._run: dict[int, int] = {}
 
     def read(self, file: Input) -> None:
@@ -211,17 +217,27 @@ class LogScan:
             return
         if found and _exception(entry):
             # The time and the thread are on the message that the exception was printed under.
-            headers = (above for above in _same_writer(_above(data, start), entry.source) if above.level)
+            headers = (above for above in self._same_writer(_above(data, start), entry.source) if above.level)
             self._add(next(headers, entry), found, entry.text, None)
         elif found:
-            self._add(entry, found, entry.text, entry.trace or self._cause(entry, data, end))
+            self._add(
+                entry, found, entry.text, entry.trace[:MAX_TEXT] if entry.trace else self._cause(entry, data, end)
+            )
         if thrown and entry.trace:
             self._add(entry, thrown, entry.trace, None)
+
+    def _same_writer(self, entries: Iterator[Entry], source: str) -> Iterator[Entry]:
+        """Each search earns a few looks, so that a file in which all of them fail is still read in linear time."""
+        self._looks_left += 40
+        for entry in islice(entries, min(_NEIGHBOURS, self._looks_left)):
+            self._looks_left -= 1
+            if entry.source == source and entry.text:
+                yield entry
 
     def _cause(self, entry: Entry, data: bytes, end: int) -> str | None:
         if entry.level in ("INFO", "DEBUG"):
             return None
-        return _exception(next(_same_writer(_below(data, end), entry.source), None))
+        return _exception(next(self._same_writer(_below(data, end), entry.source), None))
 
     def _add(self, entry: Entry, found: Meaning, text: str, cause: str | None) -> None:
         self._budget.spend_event()
@@ -235,4 +251,7 @@ class LogScan:
         line = Line(self.name, self.lines + 1, time, dated, thread, level, sys.intern(text[:MAX_TEXT]), cause)
         event = kind(line, **fields)
         stream.events.append(event)
-        stream.ids.append(_server_id(entry, event))
+        stream.ids.append(sid := _server_id(entry, event))
+        self._writers.add((entry.source, sid))
+        if len(self._writers) > MAX_WRITERS:
+            raise LimitReached(f"over {MAX_WRITERS} servers or containers write to it: keep one ensemble's lines")

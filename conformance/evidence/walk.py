@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from conformance.evidence.inputs import Input, Place, Readable, Scratch
-from conformance.evidence.limits import MAX_NESTING, MAX_TAR_HEADER, Bomb, Budget, Expansion, LimitReached
+from conformance.evidence.limits import MAX_NESTING, MAX_FRAMING, Bomb, Budget, Expansion, LimitReached
 from conformance.evidence.model import Problem
 
 Progress = Callable[[int, int], None]
@@ -50,6 +50,17 @@ class _Utf16:
             return piece
         self._ready = io.BytesIO(next(self._pieces, b""))
         return self._ready.read(size)
+
+
+class _Decoded:
+    """Stops a decoder that goes on reading and gives nothing, as gzip does over zeros."""
+
+    def __init__(self, source: Input, decoder: Readable) -> None:
+        self._source, self._decoder = source, decoder
+
+    def read1(self, size: int) -> bytes:
+        self._source.allowance = MAX_FRAMING
+        return self._decoder.read1(size)
 
 
 _DECODERS: dict[bytes, Callable[[Any], Readable]] = {
@@ -148,7 +159,7 @@ class Walk:
             raise Bomb(f"it is packed more than {MAX_NESTING} layers deep")
         decoder = next((decoder for magic, decoder in _DECODERS.items() if file.head.startswith(magic)), None)
         if decoder and not _COMPRESSED_SNAPSHOT.fullmatch(place.parts[-1]):
-            self._visit(place, Input(decoder(file), file.expansion, file.expansion.spend), depth + 1)
+            self._visit(place, Input(_Decoded(file, decoder(file)), file.expansion, file.expansion.spend), depth + 1)
         elif file.head[257:262] == b"ustar":
             self._tar(place, file, depth)
         elif file.head.startswith(b"PK\x03\x04"):
@@ -160,7 +171,7 @@ class Walk:
 
     def _tar(self, place: Place, file: Input, depth: int) -> None:
         source: Any = file
-        file.allowance = MAX_TAR_HEADER
+        file.allowance = MAX_FRAMING
         with tarfile.open(fileobj=source, mode="r|", bufsize=1 << 15, tarinfo=_WholeHeader) as tar:
             for member in tar:
                 if member.size < 0:
@@ -175,7 +186,7 @@ class Walk:
                 elif inner and (member.issym() or member.islnk()):
                     self._link(inner, member)
                 deque(entry.pieces(), maxlen=0)
-                file.allowance = MAX_TAR_HEADER
+                file.allowance = MAX_FRAMING
         file.allowance = None
         deque(file.pieces(), maxlen=0)  # the compression's checksum comes last
 

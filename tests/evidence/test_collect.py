@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from conformance.evidence import events, inputs, limits
+from conformance.evidence import events, inputs, limits, walk
 from conformance.evidence.collect import collect
 from tests.support import recordings
 
@@ -287,6 +287,12 @@ def test_a_huge_length_in_a_tar_header_is_refused(tmp_path):
     header = tarfile.TarInfo("name")
     header.type, header.size = tarfile.GNUTYPE_LONGNAME, 1 << 40
     (tmp_path / "a").write_bytes(gzip.compress(header.tobuf(tarfile.GNU_FORMAT) + bytes(4 << 20)))
+    assert kinds(collect([tmp_path])) == ["limit"]
+
+
+def test_endless_filler_after_a_compressed_file_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "MAX_FRAMING", 10_000)
+    (tmp_path / "a").write_bytes(gzip.compress(b"x") + bytes(100_000))
     assert kinds(collect([tmp_path])) == ["limit"]
 
 

@@ -53,6 +53,11 @@ def test_bad_lines_are_counted_and_never_quoted(tmp_path):
     assert problem.message.startswith("3 line") and "secret" not in problem.message
 
 
+def test_other_operations_are_said_to_be_left_out(tmp_path):
+    evidence = read(tmp_path, line("nemesis", "info", "kill", None, 1))
+    assert evidence.history == () and [problem.kind for problem in evidence.problems] == ["ignored"]
+
+
 def test_histories_are_merged_by_time_and_a_copy_adds_nothing(tmp_path):
     for name, time in ("a", 2), ("b", 1), ("copy of b", 1):
         (tmp_path / name).write_text(line(time, "invoke", "get", "/a", time))

@@ -107,6 +107,11 @@ def test_as_windows_saves_it(tmp_path, encoding):
     assert story(server) == [1, 2]
 
 
+def test_as_a_ticket_typesets_it(tmp_path):
+    pasted = (epoch(1) + stock("Peer state changed: leading - broadcast")).replace(" - ", "\u00a0\u2013 ")
+    assert read(tmp_path, any=pasted).servers[0].events[1].phase == "broadcast"
+
+
 def test_zeros_left_by_copytruncate_hide_nothing(tmp_path):
     assert story(read(tmp_path, any="\0" * 20_000 + epoch(1)).servers[0]) == [1]
 

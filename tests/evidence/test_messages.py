@@ -47,6 +47,10 @@ WORDINGS = {
     "Exiting normally": e.Exited(AT, 0),
     "Severe unrecoverable error, from thread : SyncThread:1": e.ThreadDied(AT, "SyncThread:1"),
     r"Reading snapshot C:\snapshot.d\version-2\snapshot.300000007.snappy": e.SnapshotRead(AT, Z),
+    "The digest in the snapshot has digest version of 2, , with zxid as 0x300000007, and digest value as 1": (
+        e.SnapshotDigest(AT, Z)
+    ),
+    "Message: Digests are not matching. Value is Zxid. Last value:12884901895": e.DigestMismatch(AT, Z),
     "25 txns loaded in 4 ms": e.TxnsLoaded(AT, 25),
     "Snapshot loaded in 8 ms, highest zxid is 0xffffffffffffffff, digest is 0": e.DatabaseLoaded(AT, -1, 0),
     "Snapshotting: 0x300000007 to /data/version-2/snapshot.300000007": e.SnapshotWritten(AT, Z),
