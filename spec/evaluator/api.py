@@ -10,7 +10,7 @@ from spec.evaluator.errors import Place, TlaError, Undefined, read_text
 from spec.evaluator.modules import Model, Substitute
 from spec.evaluator.program import FAILURES, Namespace, Program
 from spec.evaluator.resolver import Primitive
-from spec.evaluator.runtime import SAME, Initial, State, Updates
+from spec.evaluator.runtime import SAME, Initial, State, Updates, View
 from spec.evaluator.terms import Definition, Level
 from spec.evaluator.values import ModelValue, Value, swap_booleans
 
@@ -29,17 +29,15 @@ class Quote(NamedTuple):
     text: str
 
 
-class _Reading(Updates):
+def _view(state: State) -> View:
     """The caller's state, converted as far as it is read."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
-
-    def __missing__(self, name: str) -> Value:
-        if name not in self.state:
+    def variable(name: str) -> Value:
+        if name not in state:
             raise Undefined(f"the variable {name} is read, but the state does not give it")
-        self[name] = value = swap_booleans(self.state[name])
-        return value
+        return swap_booleans(state[name])
+
+    return View(variable)
 
 
 def _inward(value: Value) -> Value:
@@ -67,7 +65,7 @@ class Spec:
 
         def evaluate(*args: Value, state: State | None = None, next_state: State | None = None) -> Value:
             updates = {key: swap_booleans(value) for key, value in next_state.items()} if next_state else {}
-            return run(_Reading(state or {}), updates, args, swap_booleans)
+            return run(_view(state or {}), updates, args, swap_booleans)
 
         return evaluate
 
@@ -79,7 +77,7 @@ class Spec:
         run = self._runner(name, "step")
 
         def successors(state: State, *args: Value) -> Any:
-            return run(_Reading(state), {}, args, lambda ways: self._states(name, state, partial, ways))
+            return run(_view(state), {}, args, lambda ways: self._states(name, state, partial, ways))
 
         return successors
 
@@ -97,7 +95,7 @@ class Spec:
             furthest.setdefault(passed, conjunct)
 
         self.namespace.globals["reach"] = reach
-        if self._runner(name, "explain")(_Reading(state), {}, args, bool):
+        if self._runner(name, "explain")(_view(state), {}, args, bool):
             return None
         file, line, text = furthest[max(furthest)]
         return Place(Path(file), line, text)
@@ -146,6 +144,11 @@ def load(
     if key not in _linked or any(read_text(each.file) != each.text for each in _linked[key][0].sources.values()):
         _linked[key] = Model(Path(path), shape, places or {}, spare), Program()
     model, program = _linked[key]
+    for name, value in constants.items():
+        target = model.replaced.get(name)
+        if target and not shape[name] and bool(target.parameters) != callable(value):
+            needs = "takes arguments, so it needs an operator" if target.parameters else "needs a value"
+            raise TlaError(f"{name} {needs}", (places or {}).get(name, target.place))
     try:
         given = {name: _inward(value) for name, value in constants.items() if not shape[name]}
     except Undefined as error:

@@ -71,7 +71,7 @@ class _Reader:
             name = f"{self.take('a module', 'name').text}!{name}"
             self.take("]", "]")
         value = Substitute(self.take("a definition", "name").text) if substitutes else self.value()
-        if self.config.constants.setdefault(name, value) != value:
+        if show(self.config.constants.setdefault(name, value)) != show(value):
             raise TlaError(f"{name} is given two values", place)
         self.config.places[name] = place
 

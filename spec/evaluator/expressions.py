@@ -140,7 +140,7 @@ class Expressions(Frame):
             case "'":
                 if args[0].level >= Level.ACTION:
                     raise TlaError("an expression that has a prime in it cannot be primed", term.place)
-                with self.using(state=self.store(f"Primed({self.state}, {self.updates})")):
+                with self.using(state=self.store(f"View(partial(primed, {self.state}, {self.updates}))")):
                     return self.atom(self.value(args[0]))
             case "tuple":
                 return tuple_of([self.value(arg) for arg in args])
@@ -190,7 +190,7 @@ class Expressions(Frame):
                 self.out.line(f"{result}.append({self.value(body)})")
             else:
                 self.out.line(f"if {self.test(body)}: {result}.append({element})")
-        return f"function({result})" if term.kind == "function" else f"frozenset({result})"
+        return f"tabulated({result})" if term.kind == "function" else f"frozenset({result})"
 
     def choose(self, term: Term) -> str:
         with self.out.section():
@@ -206,10 +206,16 @@ class Expressions(Frame):
                 return self.call(function, "apply", self.value(key))
         if function.kind == "function":
             return self.apply_function(function, self.atom(self.value(key)))
-        if key.kind == "literal" and type(key.data) is str:
+        if path := _path(function, key):
+            return f"{self.state}[{path[0].data!r}, {', '.join(map(self.value, path[1:]))}]"
+        if _is_field(key):
             return f"{self.value(function)}[{key.data!r}]"
         table, index = self.atom(self.value(function)), self.atom(self.value(key))
-        return f"({table}[{index}] if type({table}) is Fn else at({table}, {index}))"
+        is_index = "" if result_type(key) == "i" else f" and type({index}) is int"
+        return (
+            f"({table}[{index} - 1] if type({table}) is tuple{is_index} and 0 < {index} <= len({table})"
+            f" else {table}[{index}] if type({table}) is Fn else at({table}, {index}))"
+        )
 
     def apply_function(self, function: Term, key: str) -> str:
         """[x \\in S |-> e][key], without building the function."""
@@ -279,6 +285,17 @@ class Expressions(Frame):
         with self.out.section():
             self.out.line(f"if {'not ' * universal}{test(loop())}: {result} = {not universal}; break")
         return result
+
+
+def _is_field(key: Term) -> bool:
+    return key.kind == "literal" and type(key.data) is str
+
+
+def _path(function: Term, key: Term) -> list[Term]:
+    """x[i][j] as x, i, j if x is a variable. A record inside a variable is read whole."""
+    if function.kind == "apply" and not _is_field(key):
+        return [*path, key] if (path := _path(*function.args)) else []
+    return [function.unfolded(), key] if function.unfolded().kind == "variable" else []
 
 
 def _as_filter(term: Term) -> Term:

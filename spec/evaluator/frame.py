@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from spec.evaluator.errors import TlaError
-from spec.evaluator.terms import Bound, Definition, Level, Pattern, Term
+from spec.evaluator.terms import BINDERS, Bound, Definition, Level, Pattern, Term
 from spec.evaluator.writer import Writer
 
 _HUGE = {"Nat", "Int", "STRING", "Seq", "SUBSET", "function_set", "record_set", r"\X"}
@@ -31,6 +31,16 @@ def is_huge(term: Term) -> bool:
     if term.kind in (r"\cup", r"\cap", "\\", "filter", "if", "let", "UNION", "set", "map"):
         return any(map(is_huge, term.args))
     return term.kind in _HUGE
+
+
+def _worth_remembering(definition: Definition) -> bool:
+    """Whether it loops, and its arguments alone decide its value."""
+    if definition.local or definition.level > Level.CONSTANT or any(each.arity for each in definition.parameters):
+        return False
+    terms = [term for each in (definition, *definition.reach()) for term in each.body.walk()]
+    calls_python = any(term.kind == "given" and term.args for term in terms)
+    loops = definition.recursive or any(term.kind in (*BINDERS, "SelectSeq") for term in terms)
+    return bool(definition.parameters) and loops and not calls_python
 
 
 def tuple_of(codes: Sequence[str]) -> str:
@@ -102,6 +112,8 @@ class Frame(ABC):
             out.line(f"{name}_results = Results()")
         elif mode == "lazy":
             out.line(f"{name}_state = {name}_value = None")
+        elif mode in ("value", "test") and _worth_remembering(definition):
+            out.line("@remembered")
         extra = [f"{name}_x"] if mode in ("member", "apply") else []
         header = f"def {name}({', '.join(['s', 't', *parameters, *extra])})"
         with out.section(header), self.at(body), self.using(state="s", updates="t"):

@@ -9,7 +9,7 @@ from spec.evaluator.errors import Place, TlaError
 from spec.evaluator.memo import FIELD, Codec, Formula, Memo
 from spec.evaluator.problem import Named, Problem
 from spec.evaluator.program import FAILURES
-from spec.evaluator.runtime import Initial, State, components
+from spec.evaluator.runtime import Initial, State, View, components
 from spec.evaluator.symmetry import Group
 from spec.evaluator.terms import Bound, Definition, Level, Term
 from spec.evaluator.values import Value, ordered, show, wrong
@@ -32,10 +32,10 @@ class Action(NamedTuple):
 class Check:
     """Conditions on a state or a step, judged as if in order: an error counts only if those before it hold."""
 
-    def __init__(self, machine: "Machine", conditions: Sequence[Named]) -> None:
+    def __init__(self, machine: "Machine", conditions: Sequence[Named], on_steps: bool = False) -> None:
         self.conditions = [Named(name, part) for name, term in conditions for part in _conjuncts(term)]
         tests = [machine.compiled(term, (), "test") for _, term in self.conditions]
-        self.failures = Memo(machine.codec, itertools.starmap(self.formula, enumerate(tests))).results
+        self.failures = Memo(machine.codec, itertools.starmap(self.formula, enumerate(tests)), on_steps).results
 
     @staticmethod
     def formula(index: int, test: Callable[..., bool]) -> Formula[tuple[int, Exception | None]]:
@@ -68,8 +68,8 @@ class Machine:
         self.initially = Check(self, problem.initially)
         self.invariants = Check(self, problem.invariants)
         self.constraints = Check(self, problem.constraints)
-        self.step_properties = Check(self, problem.step_properties)
-        self.step_constraints = Check(self, problem.step_constraints)
+        self.step_properties = Check(self, problem.step_properties, on_steps=True)
+        self.step_constraints = Check(self, problem.step_constraints, on_steps=True)
         self.identity = self.identifier()
 
     def compiled(self, term: Term, bound: Sequence[Bound], mode: str) -> Callable[..., Any]:
@@ -147,11 +147,11 @@ class Machine:
         return changes
 
     def action_between(self, state: int, successor: int) -> tuple[str, Place]:
-        values = self.codec.unpack(state)
+        values = View(self.codec.unpack(state).__getitem__)
         return next(
             (action.label(), action.term.place)
             for action in self.split(self.next, values)
-            for _, kept, new in self.changer(0, action)(values, {})  # type: ignore[arg-type]
+            for _, kept, new in self.changer(0, action)(values, {})
             if state & kept | new == successor
         )
 

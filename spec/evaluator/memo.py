@@ -1,22 +1,25 @@
 """States packed into integers, and formulas that are evaluated once for each combination of the values they read.
 
 Evaluation is deterministic: the values read so far decide which variable is read next. So results form a tree that
-branches on one variable at a time. All the formulas of a `Memo` share one tree, and an action whose guard fails on the
-first variable costs nothing in any later state that has the same value there.
+branches on one variable, or one part of it such as server[2], at a time. All the formulas of a `Memo` share one tree,
+and an action whose guard fails on server[2] costs nothing in any later state that has the same value there.
 """
 
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from spec.evaluator.runtime import SAME, Updates
+from spec.evaluator.errors import Undefined
+from spec.evaluator.runtime import SAME, Updates, follow
 from spec.evaluator.values import Value
 
 T = TypeVar("T")
 
 BITS = 30
 FIELD = (1 << BITS) - 1
-MAX_NODES = 400_000
+NOWHERE = -1  # the code at a path that leaves the domain
+MAX_NODES = 400_000  # then the tree is begun again
+MAX_PATHS = 6  # a formula that has read this much goes on by whole variables
 
 
 class Codec:
@@ -53,68 +56,103 @@ class Codec:
         return {name: self.values[state >> shift & FIELD] for name, shift in self.shifts.items()}
 
 
-class Reading(Updates):
-    """A packed state that notes which of its fields are read, in order."""
+class Probe(dict[int, int]):
+    """A variable, or a path into one. For a path, it maps the variable's code to the code of what is there."""
 
-    __slots__ = ("known", "packed", "reads", "shifts")
+    def __init__(self, codec: Codec, shift: int, path: tuple[Value, ...]) -> None:
+        self.codec, self.shift, self.path = codec, shift, path
 
-    def __init__(self, known: Mapping[int, Value], packed: int, shifts: Mapping[str, int]) -> None:
-        self.known, self.packed, self.shifts = known, packed, shifts
-        self.reads: list[int] = []
+    def __missing__(self, code: int) -> int:
+        try:
+            self[code] = part = self.codec.code(follow(self.codec.values[code], self.path))
+        except (Undefined, KeyError):
+            return NOWHERE
+        return part
 
-    def __missing__(self, name: str) -> Value:
-        shift = self.shifts[name]
-        self.reads.append(shift)
-        self[name] = value = self.known[self.packed >> shift & FIELD]
+    def read(self, packed: int) -> int:
+        code = packed >> self.shift & FIELD
+        return self[code] if self.path else code
+
+
+class Probes(dict[Any, Probe]):
+    """By the keys of a `View`."""
+
+    def __init__(self, codec: Codec, shifts: Mapping[str, int]) -> None:
+        self.codec, self.shifts = codec, shifts
+
+    def __missing__(self, key: Any) -> Probe:
+        name, path = (key, ()) if type(key) is str else (key[0], key[1:])
+        self[key] = probe = Probe(self.codec, self.shifts[name], path)
+        return probe
+
+
+class Reading(dict[Any, Value]):
+    """A `View` of a packed state that notes what is read, in order."""
+
+    __slots__ = ("packed", "probes", "reads")
+
+    def __init__(self, probes: Probes, packed: int, reads: list[tuple[Probe, int]]) -> None:
+        self.probes, self.packed, self.reads = probes, packed, reads
+
+    def __missing__(self, key: Any) -> Value:
+        code = NOWHERE
+        if type(key) is str or (len(self.reads) < MAX_PATHS and key[0] not in self.keys()):
+            probe = self.probes[key]
+            code = probe.read(self.packed)
+            self.reads.append((probe, code))
+        self[key] = value = follow(self[key[0]], key[1:]) if code == NOWHERE else self.probes.codec.values[code]
         return value
 
     def __contains__(self, name: object) -> bool:
         return True
 
 
-Formula = Callable[[Reading, Reading], Sequence[T]]
-Run = tuple[Formula[T], list[int], Sequence[T]]
-# The results that need no further read; then for each field read next, who reads it and a node for each value.
-Node = tuple[list[T], list[tuple[int, list[Formula[T]], dict[int, Any]]]]
+Formula = Callable[[Any, Any], Sequence[T]]  # of a state and its successor
+Run = tuple[Formula[T], list[tuple[Probe, int]], Sequence[T]]
+# The results that need no further read; then for each probe read next, who reads it and a node for each value.
+Node = tuple[Sequence[T], Sequence[tuple[int, Probe | None, list[Formula[T]], dict[int, Any]]]]
 
 
 class Memo(Generic[T]):
-    def __init__(self, codec: Codec, formulas: Iterable[Formula[T]]) -> None:
-        self.codec, self.formulas = codec, list(formulas)
-        self.root: Node[T] | None = None
+    def __init__(self, codec: Codec, formulas: Iterable[Formula[T]], on_steps: bool = False) -> None:
+        self.codec, self.formulas, self.on_steps = codec, list(formulas), on_steps
+        self.size = MAX_NODES
+
+    def restart(self, packed: int) -> None:
         self.size = 0
+        self.probes, self.next_probes = (
+            Probes(self.codec, each) for each in (self.codec.shifts, self.codec.next_shifts)
+        )
+        self.root = self.node(self.run(self.formulas, packed), 0)
 
     def results(self, packed: int) -> list[T]:
         """The results of all the formulas, in no fixed order."""
-        if self.root is None or self.size > MAX_NODES:
-            self.size = 0
-            self.root = self.node(self.run(self.formulas, packed), packed, 0)
-        found: list[T] = []
-        level, depth = [self.root], 0
+        if self.size >= MAX_NODES:
+            self.restart(packed)
+        found = [*self.root[0]]
+        level, depth = self.root[1], 0
         while level:
             depth += 1
-            below = []
-            for results, branches in level:
-                found += results
-                for shift, formulas, children in branches:
-                    code = packed >> shift & FIELD
-                    child = children.get(code)
-                    if child is None:
-                        child = children[code] = self.node(self.run(formulas, packed), packed, depth)
-                    below.append(child)
+            below: list[Any] = []
+            for shift, probe, formulas, children in level:
+                code = packed >> shift & FIELD if probe is None else probe[packed >> shift & FIELD]
+                child = children.get(code)
+                if child is None:
+                    child = children[code] = self.node(self.run(formulas, packed), depth)
+                found += child[0]
+                below += child[1]
             level = below
         return found
 
     def run(self, formulas: list[Formula[T]], packed: int) -> list[Run[T]]:
-        codec, runs = self.codec, []
+        runs = []
         for formula in formulas:
-            state = Reading(codec.values, packed, codec.shifts)
-            successor = Reading(codec.values, packed, codec.next_shifts)
-            successor.reads = state.reads
-            runs.append((formula, state.reads, formula(state, successor)))
+            reads: list[tuple[Probe, int]] = []
+            successor = Reading(self.next_probes, packed, reads) if self.on_steps else None
+            runs.append((formula, reads, formula(Reading(self.probes, packed, reads), successor)))
         return runs
 
-    def node(self, runs: list[Run[T]], packed: int, depth: int) -> Node[T]:
+    def node(self, runs: list[Run[T]], depth: int) -> Node[T]:
         self.size += 1
         results: list[T] = []
         unfinished: dict[int, list[Run[T]]] = {}
@@ -122,8 +160,10 @@ class Memo(Generic[T]):
             if len(run[1]) == depth:
                 results += run[2]
             else:
-                unfinished.setdefault(run[1][depth], []).append(run)
-        return results, [
-            (shift, [run[0] for run in group], {packed >> shift & FIELD: self.node(group, packed, depth + 1)})
-            for shift, group in unfinished.items()
-        ]
+                unfinished.setdefault(id(run[1][depth][0]), []).append(run)
+        branches = []
+        for group in unfinished.values():
+            probe, code = group[0][1][depth]
+            child = self.node(group, depth + 1)
+            branches.append((probe.shift, probe if probe.path else None, [run[0] for run in group], {code: child}))
+        return results or (), branches or ()

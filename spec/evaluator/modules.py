@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +52,8 @@ class Model:
         self.constants: list[Definition] = []
         self.assumptions: list[Definition] = []
         self.builtins = {name: Primitive(name, Place(file, 1)) for name in BUILTINS}
-        self.replaced: set[str] = set()
+        self.replaced: dict[str, Definition] = {}
+        self.shared: dict[Path, Exports] = {}  # modules that declare nothing are the same in every instance
         self.linking: list[Path] = []
         self.root = Copy(self.declare)
         self.symbols = self.link(file, self.root).scope.symbols
@@ -97,7 +99,7 @@ class Model:
             return other.call(*mentions(given, place))
 
         target.resolve = resolve
-        self.replaced.add(key)
+        self.replaced[key] = target
 
     def replace_inside(self, module: str, symbols: Mapping[str, Symbol]) -> None:
         for key in self.replacements:
@@ -127,9 +129,9 @@ class Model:
         if not file.is_file():
             supported = ", ".join(MODULES)
             raise TlaError(f"the module {name} is not beside this file, nor a supported one ({supported})", place)
-        if file not in copy.linked:
-            copy.linked[file] = self.link(file, copy).exports
-        return copy.linked[file]
+        exports = self.shared.get(file) or copy.linked.get(file) or self.link(file, copy).exports
+        (copy.linked if exports.declared or copy.local is not None else self.shared)[file] = exports
+        return exports
 
     def instantiate(self, scope: Scope, unit: Node, local: list[Definition] | None) -> dict[str, Symbol]:
         place = scope.source.place(unit)
@@ -180,6 +182,18 @@ class _Module:
             self.copy.local.append(definition)
         return definition.name, definition
 
+    def adopt(self, name: str, symbol: Symbol) -> tuple[str, Symbol]:
+        """As in TLC, replacing what an INSTANCE brought in does not change the instantiated module's own uses of it."""
+        if (
+            not isinstance(symbol, Definition)
+            or isinstance(symbol, Primitive)
+            or symbol.place.file in self.model.shared
+        ):
+            return name, symbol
+        parameters = [Bound(each.name, each.arity) for each in symbol.parameters]
+        place = symbol.place
+        return self.own(Definition(name, parameters, place, lambda given: symbol.call(*mentions(given, place))))
+
     def read(self, unit: Node) -> list[tuple[str, Symbol]]:
         scope, place = self.scope, self.scope.source.place(unit)
         match unit.kind:
@@ -200,7 +214,7 @@ class _Module:
                     self.model.assumptions.append(assumption)
                 return [(name, self.own(assumption)[1]) for name in unit.args[:-1]]
             case "instance":
-                return list(self.model.instantiate(scope, unit, self.copy.local).items())
+                return list(starmap(self.adopt, self.model.instantiate(scope, unit, self.copy.local).items()))
             case "named_instance":
                 name, parameters = heading(unit)
                 symbols = self.model.instantiate(scope.binding(parameters), unit.args[-1], self.copy.local)

@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from spec.evaluator.errors import AssertFailed, Undefined
-from spec.evaluator.values import FALSE, TRUE, Failed, Fn, ModelValue, Value, brief, function, items, wrong
+from spec.evaluator.values import FALSE, TRUE, Failed, Fn, ModelValue, Value, brief, items, wrong
 
 MAX_SET = 1_000_000  # TLC's limit too
+MAX_REMEMBERED = 4096  # results of one operator
 SAME = object()  # the next value of an UNCHANGED variable
 
 State = Mapping[str, Value]
@@ -29,24 +30,33 @@ class _Truth(dict[Value, bool]):
 truth = _Truth({TRUE: True, FALSE: False})
 
 
+class View(dict[Any, Value]):
+    """A state as compiled code reads it. The key ("x", i, j) gives x[i][j], so a search can see how little is read."""
+
+    def __init__(self, variable: Callable[[str], Value]) -> None:
+        self.variable = variable
+
+    def __missing__(self, key: Any) -> Value:
+        self[key] = value = self.variable(key) if type(key) is str else follow(self[key[0]], key[1:])
+        return value
+
+
 class Initial(Updates):
     """An initial state while it is being built."""
 
-    def __missing__(self, name: str) -> NoReturn:
-        fail(f"{name} is read before it is given a value")
+    def __missing__(self, key: Any) -> Value:
+        if type(key) is str:
+            fail(f"{key} is read before it is given a value")
+        return follow(self[key[0]], key[1:])
 
     def copy(self) -> "Initial":
         return Initial(self)
 
 
-class Primed(Updates):
-    """The next state, as far as the updates determine it."""
-
-    def __init__(self, state: State, updates: Updates) -> None:
-        self.state, self.updates = state, updates
-
-    def __missing__(self, name: str) -> Value:
-        return primed(self.state, self.updates, name)
+def follow(value: Value, path: Iterable[Value]) -> Value:
+    for key in path:
+        value = value[key] if type(value) is Fn else at(value, key)
+    return value
 
 
 def primed(state: State, updates: Updates, name: str) -> Value:
@@ -85,6 +95,23 @@ def unlike(left: Value, right: Value) -> bool:
     fail(f"cannot compare {brief(left)} with {brief(right)}")
 
 
+def remembered(operator: Callable[..., Value]) -> Callable[..., Value]:
+    """For an operator that depends on nothing but its arguments."""
+    known: dict[tuple[Value, ...], Value] = {}
+
+    def call(state: State, updates: Updates, *args: Value) -> Value:
+        if Failed in map(type, args):
+            return operator(state, updates, *args)
+        result = known.get(args)
+        if result is None:
+            if len(known) >= MAX_REMEMBERED:
+                known.clear()
+            result = known[args] = operator(state, updates, *args)
+        return result
+
+    return call
+
+
 def outside(key: Value) -> NoReturn:
     fail(f"{brief(key)} is not in the function's domain")
 
@@ -113,6 +140,16 @@ def domain(value: Value) -> Set:
     if type(value) is tuple:
         return interval(1, len(value))
     return frozenset(value) if type(value) is Fn else wrong(value, "a function")
+
+
+def tabulated(table: dict[Value, Value]) -> Value:
+    """`function`, quicker for running code, in which no key is a Python bool."""
+    if table and 1 not in table:
+        return Fn(table)
+    try:
+        return tuple([table[key] for key in range(1, len(table) + 1)])
+    except KeyError:
+        return Fn(table)
 
 
 def images(value: Value) -> Iterable[Value]:
@@ -151,12 +188,12 @@ def product(*sets: Set) -> Set:
 
 
 def functions(keys: Collection[Value], sets: Iterable[Set]) -> Set:
-    return frozenset(function(dict(zip(keys, row, strict=True))) for row in product(*sets))
+    return frozenset(tabulated(dict(zip(keys, row, strict=True))) for row in product(*sets))
 
 
 def permutations(elements: Set) -> Set:
     _enumerable(math.factorial(len(elements)))
-    return frozenset(function(dict(zip(elements, row, strict=True))) for row in itertools.permutations(elements))
+    return frozenset(tabulated(dict(zip(elements, row, strict=True))) for row in itertools.permutations(elements))
 
 
 def divide(dividend: int, divisor: int) -> int:
@@ -217,7 +254,9 @@ def sort(sequence: tuple[Value, ...], before: Callable[[Value, Value], Value]) -
 
 
 def merge(left: Value, right: Value) -> Value:
-    return function(dict(itertools.chain(items(right), items(left))))
+    if type(left) is type(right) is Fn:
+        return tabulated(right | left)
+    return tabulated(dict(itertools.chain(items(right), items(left))))
 
 
 def check(condition: bool, message: Any) -> bool:

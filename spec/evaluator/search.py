@@ -133,9 +133,12 @@ class _Search(threading.Thread):
             self.states.append(state)
         self.require(machine.invariants, state, state)
 
-    @staticmethod
-    def require(check: Check, packed: int, successor: int) -> None:
-        if check.conditions and (broken := check.broken(packed)):
+    def require(self, check: Check, packed: int, successor: int) -> None:
+        try:
+            broken = check.broken(packed) if check.conditions else None
+        except AssertFailed as failure:
+            raise _Violation(ASSERT, self.problem.spec.namespace.located(failure).place, successor) from None
+        if broken:
             raise _Violation(broken.name, broken.term.place, successor)
 
     def path(self, index: int) -> list[int]:

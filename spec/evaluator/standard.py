@@ -57,7 +57,7 @@ MODULES: dict[str, dict[str, Builtin]] = {
     },
     "FiniteSets": {"Cardinality": Builtin("si", "len({})"), "IsFiniteSet": Builtin("sb", "({} is not None)")},
     "TLC": {
-        ":>": Builtin("vvv", "function({{{}: {}}})"),
+        ":>": Builtin("vvv", "tabulated({{{}: {}}})"),
         "@@": Builtin("vvv", "merge({}, {})"),
         "Permutations": Builtin("ss", "permutations({})"),
         "SortSeq": Builtin("q2q", "sort({}, {})"),
