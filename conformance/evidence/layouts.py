@@ -21,6 +21,7 @@ _RFC_3339 = rf"\d{{4}}-\d\d-\d\dT{_CLOCK}(?:[.,]\d{{1,9}})?(?:Z|[-+]\d\d:?\d\d)"
 _LOGGER = r"(?:\w++\.)+[A-Z][\w$]*"
 _IN_BRACKETS = r"(?:[^\[\]]++|\[[^\[\]]*+\])*"
 _IN_PARENTHESES = r"(?:[^()]++|\([^()]*+\))*"
+_NO_NAME = rf"(?!{_LEVEL} |Caused by: |[\w.$]*(?:Exception|Error):)"
 _INNER_LINE = rf"(?=\[?{_TIME}|{_LEVEL} |{{\"|\tat |Caused by: |{_LOGGER})"
 
 _WRAPPERS = [
@@ -38,8 +39,10 @@ _WRAPPERS = [
         # copied from a log viewer, in the browser's time
         rf"[A-Z][a-z]+ \d\d?(?:st|nd|rd|th)?,? \d{{4}}(?:,| @) (?P<time>{_CLOCK}(?:\.\d+)?)\s",
         # stern, names put in front by hand, and grep over several files
-        rf"(?!{_LEVEL} )(?P<source>[A-Za-z][\w./@-]*+(?: [a-z][\w.-]*+){{0,2}}):? {_INNER_LINE}",
-        rf"(?P<source>[A-Za-z./][\w./@-]*+):(?:\d+:)??{_INNER_LINE}",
+        rf"{_NO_NAME}(?P<source>[A-Za-z][\w./@-]*+(?: [a-z][\w.-]*+){{0,2}}):? {_INNER_LINE}",
+        rf"{_NO_NAME}(?P<source>[A-Za-z./][\w./@-]*+):(?:\d+:)??{_INNER_LINE}",
+        # grep -n
+        r"\d+:(?=\[?\d{4}-\d\d-)",
     )
 ]
 _MAX_WRAPPERS = 6

@@ -124,8 +124,10 @@ def _exception(entry: Entry | None) -> str | None:
 
 def _meaning(text: str) -> Meaning | None:
     """Of a message, or of what an exception says."""
-    if thrown := _EXCEPTION.match(text):
-        return meaning(thrown["whole"]) or meaning(thrown["message"] or "")
+    while thrown := _EXCEPTION.match(text):
+        if found := meaning(thrown["whole"]):
+            return found
+        text = thrown["message"] or ""
     return meaning(text)
 
 

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from conformance.evidence.inputs import Input, Place, Readable, Scratch
-from conformance.evidence.limits import MAX_NESTING, MAX_FRAMING, Bomb, Budget, Expansion, LimitReached
+from conformance.evidence.limits import MAX_FRAMING, MAX_NESTING, Bomb, Budget, Expansion, LimitReached
 from conformance.evidence.model import Problem
 
 Progress = Callable[[int, int], None]

@@ -93,6 +93,15 @@ def test_every_layout_in_every_wrapper(tmp_path, wrapper):
         assert refused.at.dated or name == "old pulsar"
 
 
+@pytest.mark.parametrize("prefix", ["Caused by: ", "java.lang.RuntimeException: ", 'Exception in thread "main" '])
+def test_a_fact_deep_in_a_stack_trace_is_the_same_servers(tmp_path, prefix):
+    evidence = read(
+        tmp_path, any=stock("Unexpected exception", level="WARN") + "\tat x\n" * 50 + prefix + REFUSAL + "\n"
+    )
+    [refused] = evidence.servers[0].events
+    assert (refused.epoch, refused.at.time, evidence.problems) == (3, MOMENT, ())
+
+
 def test_a_json_encoder_in_place_of_a_layout(tmp_path):
     record = {"@timestamp": "2024-03-05T10:15:02.114Z", "level": "WARN", "thread_name": THREAD, "logger_name": LOGGER}
     record |= {"message": "Exception when following the leader", "stack_trace": f"{REFUSAL}\n\tat x"}
