@@ -1,0 +1,71 @@
+"""Putting the cells together, and asking questions of them."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from model_check.api.budget import Budget
+from model_check.engine.model import Cell, Model, Move, Predicate, Property, Step, step
+from model_check.models.service import wire
+from model_check.models.service.client import Client, Connect, Handle, Link, Program
+from model_check.models.service.log import Commit, Deliver, Log, Uplink
+from model_check.models.service.server import CatchUp, Host, Server
+from model_check.models.service.setup import Setup
+from refimpl.tree.watches import Watches
+from refimpl.zab.sessions import Sessions
+
+
+def cells(setup: Setup, programs: Iterable[Program[Any]], rules: Sessions, watches: type[Watches]) -> list[Cell[Any]]:
+    return [
+        *(Client(program, setup) for program in programs),
+        *(Server(sid, setup, rules, watches) for sid in setup.sids),
+        *(Uplink(sid, setup) for sid in setup.sids),
+        Log(setup),
+        Budget(wire.FAULTS, setup.faults),
+    ]
+
+
+def recipe(
+    name: str,
+    setup: Setup,
+    programs: Sequence[Program[Any]],
+    properties: Iterable[Property],
+    bounds: Mapping[str, object],
+    others: Iterable[Cell[Any]] = (),
+) -> Model:
+    """A model whose clients begin with open sessions, spread over the servers."""
+    rules = programs[-1]
+    parts = [*cells(setup, programs, rules.sessions(), rules.watches), *others]
+    model = Model(name, parts, list(properties), bounds, at_rest=nobody_waits(setup))
+    state = model.initial()
+    for session in setup.sessions:
+        sid = (session - 1) % setup.servers + 1
+        opening: list[tuple[str, Hashable]] = [(wire.client(session), Connect(sid))]
+        opening += [(wire.uplink(sid), Deliver())] * (sid != 1) + [(wire.LOG, Commit())]
+        for cell, input in opening + [(wire.server(learner), CatchUp()) for learner in setup.sids[1:]]:
+            taken = step(model, state, cell, Move(input))
+            assert isinstance(taken, Step)
+            state = taken.state
+    for part in parts:
+        part.initial = state[part.name]
+    return model
+
+
+def client_views(setup: Setup, view: Callable[[Handle], Hashable]) -> dict[str, Callable[[Any], Hashable]]:
+    return dict.fromkeys(map(wire.client, setup.sessions), view)
+
+
+def server_views(setup: Setup, view: Callable[[Host], Hashable]) -> dict[str, Callable[[Any], Hashable]]:
+    return dict.fromkeys(map(wire.server, setup.sids), view)
+
+
+def over_clients(setup: Setup, view: Callable[[Handle], Hashable], test: Callable[[Any], bool]) -> Predicate:
+    """`test` gets a tuple with the view of each client."""
+    return Predicate(client_views(setup, view), lambda *views: test(views))
+
+
+def over_servers(setup: Setup, view: Callable[[Host], Hashable], test: Callable[[Any], bool]) -> Predicate:
+    return Predicate(server_views(setup, view), lambda *views: test(views))
+
+
+def nobody_waits(setup: Setup) -> Predicate:
+    return over_clients(setup, lambda c: c.link.over or (c.link is Link.CONNECTED and not c.asking), all)

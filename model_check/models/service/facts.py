@@ -1,0 +1,33 @@
+"""The service's state in the terms of session.tla."""
+
+from typing import Any
+
+from model_check.models.service import wire
+from refimpl.formats.codes import Op
+from refimpl.tree.tree import Tree
+from refimpl.zab.sessions import SessionState
+from spec.evaluator import function, record
+
+NOBODY = 0
+KINDS = {Op.CREATE_SESSION: "open", Op.CLOSE_SESSION: "close"}
+
+
+def server(state: SessionState, fresh: frozenset[int] = frozenset()) -> Any:
+    """Connections and timeouts are left out. Timers are the shell's, so the caller says which are `fresh`."""
+    return record(
+        duty=state.duty.name,
+        table=frozenset(state.table),
+        attached=function({session: attachment.stage.name for session, attachment in state.attached.items()}),
+        touched=frozenset(state.touched),
+        owners=function({session: owner or NOBODY for session, owner in state.owners.items()}),
+        fresh=fresh,
+    )
+
+
+def applied(history: wire.History) -> tuple[Any, ...]:
+    took_effect = (txn for txn in history if txn.op != Op.ERROR)
+    return tuple(record(kind=KINDS.get(Op(txn.op), "write"), session=txn.session, cxid=txn.cxid) for txn in took_effect)
+
+
+def ephemerals(tree: Tree) -> frozenset[Any]:
+    return frozenset(record(path=path, owner=owner) for owner, paths in tree.ephemerals.items() for path in paths)

@@ -1,0 +1,44 @@
+"""Renaming servers and clients. Sound where all clients run one program that does not use their numbers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations, product
+from typing import Any
+
+from immutables import Map
+
+from model_check.engine.model import Symmetry
+from model_check.models.service import wire
+from model_check.models.service.setup import Setup
+from refimpl.value import Value
+
+SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners"})
+SESSION_FIELDS = frozenset({"session", "connection", "timers"})
+
+
+@dataclass(frozen=True)
+class Renaming:
+    servers: Mapping[int, int]
+    sessions: Mapping[int, int]
+
+    def __call__(self, value: Any, field: str = "") -> Any:
+        """A field's name says what its numbers stand for. Every map is keyed by session."""
+        if isinstance(value, Value):
+            return type(value)(*(self(getattr(value, name), name) for name in value.__struct_fields__))
+        if isinstance(value, tuple | frozenset):
+            return type(value)(self(item, field) for item in value)
+        if isinstance(value, Map):
+            return Map({self.sessions[session]: self(item, field) for session, item in value.items()})
+        if field in SERVER_FIELDS:
+            return self.servers.get(value)
+        return self.sessions[value] if field in SESSION_FIELDS else value
+
+
+def symmetries(setup: Setup) -> Iterator[Symmetry]:
+    """Server 1 keeps its name, as it leads first."""
+    orders = product(permutations(setup.sids[1:]), permutations(setup.sessions))
+    next(orders)  # the identity
+    for learners, clients in orders:
+        renaming = Renaming(dict(enumerate((1, *learners), 1)), dict(enumerate(clients, 1)))
+        cells = {name(a): name(b) for name in (wire.server, wire.uplink) for a, b in renaming.servers.items()}
+        yield Symmetry(cells | {wire.client(a): wire.client(b) for a, b in renaming.sessions.items()}, renaming)

@@ -1,0 +1,211 @@
+"""The names of the cells, and what passes between them."""
+
+from refimpl.formats import requests
+from refimpl.formats import txn as t
+from refimpl.formats.codes import Code, Op
+from refimpl.tree.tree import Event
+from refimpl.value import Value
+from refimpl.zab.sessions_events import Report
+
+LOG, FAULTS = "ZAB", "faults"
+TIMEOUT = 4_000
+
+History = tuple[t.Txn, ...]
+
+
+def server(sid: int) -> str:
+    return f"server {sid}"
+
+
+def uplink(sid: int) -> str:
+    return f"link of {sid}"
+
+
+def client(session: int) -> str:
+    return f"client {session}"
+
+
+class Request(Value):
+    op: Op
+    path: str = ""
+    data: str = ""
+    flags: int = requests.PERSISTENT
+    version: int = requests.ANY_VERSION
+    watch: bool = False
+
+    @property
+    def is_write(self) -> bool:
+        return self.op not in (Op.EXISTS, Op.GET_DATA, Op.GET_CHILDREN, Op.SYNC)
+
+    def record(self) -> Value:
+        """A write as the tree takes it."""
+        match self.op:
+            case Op.CREATE:
+                return requests.CreateRequest(self.path, self.data.encode(), flags=self.flags)
+            case Op.SET_DATA:
+                return requests.SetDataRequest(self.path, self.data.encode(), self.version)
+            case Op.DELETE:
+                return requests.VersionRequest(self.path, self.version)
+            case Op.CREATE_SESSION:
+                return requests.SessionRequest(TIMEOUT)
+        return requests.Empty()
+
+    def __str__(self) -> str:
+        notes = {
+            "ephemeral": self.flags & requests.EPHEMERAL,
+            "sequential": self.flags & requests.SEQUENTIAL,
+            "watch": self.watch,
+        }
+        parts = [self.path, self.data, *(note for note, holds in notes.items() if holds)]
+        return f"{camel(self.op.name)}({', '.join(filter(None, parts))})"
+
+
+class Reply(Value):
+    zxid: int
+    code: Code = Code.OK
+    path: str = ""  # of the node that a create made
+    data: str = ""
+    children: tuple[str, ...] = ()
+    czxid: int = 0
+
+    def __str__(self) -> str:
+        said = self.path or self.data or " ".join(self.children) or camel(self.code.name)
+        return f"{said} at zxid {self.zxid}"
+
+
+class Notice(Value):
+    """A watch has fired."""
+
+    event: Event
+    path: str
+
+    def __str__(self) -> str:
+        return f"{camel(self.event.name)}({self.path})"
+
+
+class Call(Value):
+    """A request on its way. The cxid of a session's opening, and of its expiry, is 0."""
+
+    session: int
+    cxid: int
+    via: int
+    request: Request
+
+
+# From a client to a server.
+
+
+class Hello(Value):
+    session: int
+    new: bool
+    seen: int
+
+
+class Rewatch(Value):
+    session: int
+    request: requests.SetWatches
+
+
+class HangUp(Value):
+    session: int
+
+
+# From a server to a client.
+
+
+class Accepted(Value):
+    pass
+
+
+class Expired(Value):
+    pass
+
+
+class Refused(Value):
+    pass
+
+
+class Dropped(Value):
+    pass
+
+
+# One timeout of a session passes at `keeper`, which runs its timer: Due, then Silent, or Ping and then Heard.
+
+
+class Due(Value):
+    keeper: int
+
+
+class Ping(Value):
+    session: int
+    keeper: int
+
+
+class Heard(Value):
+    session: int
+    report: Report
+
+
+class Silent(Value):
+    session: int
+
+
+# From a server to the log.
+
+
+class Propose(Value):
+    call: Call
+    denied: Code | None
+
+
+class Fetch(Value):
+    """Asks for the committed transaction after the first `applied`."""
+
+    server: int
+    applied: int
+
+
+class Sync(Value):
+    """Goes through only if a learner with this many transactions has all that was proposed."""
+
+    applied: int
+
+
+class Resync(Value):
+    server: int
+    by_snapshot: bool
+
+
+# From the log to a server, beside each transaction; and to an uplink.
+
+
+class Leave(Value):
+    pass
+
+
+class Depose(Value):
+    pass
+
+
+class Join(Value):
+    history: History
+    leading: bool
+    by_snapshot: bool = False
+
+
+class Reset(Value):
+    """What was on its way to the leader is lost."""
+
+    leader: int | None = None  # None if it is the same
+
+
+def camel(name: str) -> str:
+    first, *rest = name.lower().split("_")
+    return first + "".join(map(str.title, rest))
+
+
+def told(txn: t.Txn) -> str:
+    what = camel(Code(txn.body.code).name if isinstance(txn.body, t.Error) else Op(txn.op).name)
+    if txn.op == Op.CLOSE_SESSION or not txn.paths:
+        return f"{what}({client(txn.session)})"
+    return f"{what}({txn.paths[0]})"

@@ -1,0 +1,173 @@
+"""The `sessions` model: the real session machine on every server, with clients that come, move about and go.
+
+Each client opens a session, creates an ephemeral node (again, if the reply is lost), reads, and may close.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from model_check.engine.model import Kind, Model, Predicate, Property, Urge
+from model_check.models.entry import Entry
+from model_check.models.service import assembly, facts, wire
+from model_check.models.service.assembly import client_views, over_clients, over_servers, server_views
+from model_check.models.service.client import Ask, Handle, Link, Program
+from model_check.models.service.log import Order, applying
+from model_check.models.service.server import Host
+from model_check.models.service.setup import Setup
+from model_check.models.service.symmetry import symmetries
+from refimpl.formats.codes import Code, Op
+from refimpl.formats.requests import EPHEMERAL, SEQUENTIAL
+from refimpl.formats.txn import Error, Txn
+from refimpl.tree.watches import Watches
+from refimpl.value import Value
+from refimpl.zab.sessions import Sessions
+from spec import catalogue
+from spec.evaluator import load, record
+
+
+class Visit(Value):
+    created: bool = False
+    resumed: bool = False
+
+
+class Visitor(Program[Visit]):
+    initial = Visit()
+
+    def wishes(self, state: Visit) -> Iterator[Ask]:
+        if state.created:
+            yield Ask(wire.Request(Op.GET_DATA, "/"), Urge.OPTIONAL)
+            yield Ask(wire.Request(Op.CLOSE_SESSION), Urge.OPTIONAL)
+        else:
+            yield Ask(wire.Request(Op.CREATE, "/e", flags=EPHEMERAL | SEQUENTIAL))
+
+    def replied(self, state: Visit, request: wire.Request, reply: wire.Reply) -> Visit:
+        return state.but(created=True)
+
+    def reconnected(self, state: Visit) -> Visit:
+        return state.but(resumed=True)
+
+
+def build(rules: type[Sessions], spec_dir: Path | None, **bounds: Any) -> Model:
+    setup = Setup(**bounds)
+    return Model(
+        name="sessions",
+        cells=assembly.cells(setup, map(Visitor, setup.sessions), rules(), Watches),
+        properties=[*stated(setup, spec_dir), *timing(setup), *situations(setup)],
+        bounds=bounds,
+        symmetries=tuple(symmetries(setup)),
+        at_rest=assembly.nobody_waits(setup),
+    )
+
+
+def stated(setup: Setup, spec_dir: Path | None) -> Iterator[Property]:
+    """The statements of session.tla. Each speaks of every server or client on its own, and is asked of each alone."""
+    path = (spec_dir or catalogue.SPEC_DIR) / "session.tla"
+    spec = load(path, {"Server": frozenset(setup.sids), "Session": frozenset(setup.sessions)})
+    nothing = record(server=(), applied=(), ephemerals=(), replies=())
+
+    @cache
+    def of_server(state: Any, history: wire.History) -> Any:
+        ephemerals = facts.ephemerals(applying(setup.nodes, history)[0])
+        return nothing | {"server": (state,), "applied": (facts.applied(history),), "ephemerals": (ephemerals,)}
+
+    def everywhere(holds: Callable[..., bool]) -> Predicate:
+        on_server = cache(lambda sessions, history: holds(state=of_server(facts.server(sessions), history)))
+        views = server_views(setup, lambda host: on_server(host.sessions, host.history))
+        views |= client_views(setup, lambda client: holds(state=nothing | {"replies": ((client.seen, client.shown),)}))
+        return Predicate(views, lambda *verdicts: all(verdicts))
+
+    for claim in catalogue.properties("session", spec_dir):
+        yield Property(claim.id, Kind.ALWAYS, claim.sentence, everywhere(spec.operator(claim.operator)))
+
+
+def owners(host: Host) -> frozenset[int]:
+    """The sessions that have an ephemeral on this server."""
+    return frozenset(applying((), host.history)[0].ephemerals)
+
+
+def of_clients_that(setup: Setup, state: Callable[[Handle], bool], held: Callable[[Host], frozenset[int]]) -> Predicate:
+    """Some server holds something of a client that is in this state."""
+
+    def test(*views: Any) -> bool:
+        return any(views[session - 1] for sessions in views[setup.clients :] for session in sessions)
+
+    return Predicate(client_views(setup, state) | server_views(setup, held), test)
+
+
+def timing(setup: Setup) -> Iterator[Property]:
+    """What session.tla cannot say, as it has neither time nor fairness."""
+    sentence = "A session expires only when nothing of its client could reach the leader for a whole timeout."
+    yield Property("expired-too-soon", Kind.ALWAYS, sentence, over_servers(setup, lambda host: not host.hasty, all))
+    left = of_clients_that(setup, lambda client: client.link.over, owners)
+    sentence = "Once faults stop, a dead client's ephemerals go from every server."
+    yield Property(
+        "ephemeral-never-goes", Kind.EVENTUALLY, sentence, Predicate(left.views, lambda *v: not left.test(*v))
+    )
+
+
+def situations(setup: Setup) -> Iterator[Property]:
+    def in_log(test: Callable[[Txn], bool]) -> Predicate:
+        return Predicate({wire.LOG: lambda order: any(map(test, order.committed))}, bool)
+
+    def with_log(log: Callable[[Order], Hashable], view: Callable[[Handle], Hashable], test: Any) -> Predicate:
+        return Predicate({wire.LOG: log} | client_views(setup, view), lambda a, *views: any(test(a, b) for b in views))
+
+    def resumed(client: Handle) -> bool:
+        return client.link is Link.CONNECTED and client.program.resumed
+
+    def unaware(host: Host) -> bool:
+        return host.deposed and bool(host.sessions.attached)
+
+    def live(host: Host) -> frozenset[int]:
+        return frozenset(() if host.deposed else host.sessions.owners)
+
+    cases = {
+        "expiry": ("The leader expires a session.", in_log(lambda txn: txn.op == Op.CLOSE_SESSION and not txn.cxid)),
+        "reconnect": ("A client resumes its session on a new connection.", over_clients(setup, resumed, any)),
+        "moved": (
+            "The leader denies a write that came through a server which the session has left.",
+            in_log(lambda txn: txn.body == Error(Code.SESSION_MOVED)),
+        ),
+        "refusal": (
+            "A server refuses a client that has seen a later zxid.",
+            over_clients(setup, lambda client: client.link is Link.REFUSED, any),
+        ),
+        "leader-change": (
+            "A client resumes its session after a change of leader.",
+            with_log(lambda order: order.leader != 1, resumed, lambda changed, back: changed and back),
+        ),
+        "deposed-leader": ("A deposed leader still has clients.", over_servers(setup, unaware, any)),
+        "ephemeral-of-dead-client": (
+            "A client has crashed and its ephemeral is still there.",
+            of_clients_that(setup, lambda client: client.link is Link.GONE, owners),
+        ),
+        "expiry-undone": (
+            "A client was told that its session expired, yet a new leader holds it alive for another timeout.",
+            of_clients_that(setup, lambda client: client.link is Link.EXPIRED, live),
+        ),
+        "stale-server": ("A server that lags takes over a client's session.", on_stale_server(setup, resumed)),
+    }
+    for id, (sentence, predicate) in cases.items():
+        yield Property(id, Kind.SOMETIMES, sentence, predicate)
+
+
+def on_stale_server(setup: Setup, resumed: Callable[[Handle], bool]) -> Predicate:
+    def test(*views: Any) -> bool:
+        zxids = views[setup.clients :]
+        return any(sid and zxids[sid - 1] < max(zxids) for sid in views[: setup.clients])
+
+    views = client_views(setup, lambda client: resumed(client) and client.server)
+    return Predicate(views | server_views(setup, lambda host: len(host.history)), test)
+
+
+MODELS = [
+    Entry(
+        "sessions",
+        "Sessions and ephemerals, through reconnects, expiry and changes of leader",
+        build,
+        Sessions,
+        {"servers": 3, "clients": 1, "epochs": 2, "faults": 1},
+    )
+]
