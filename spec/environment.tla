@@ -76,10 +76,11 @@ ServeAlone(i) ==
 StateFollowsHistory ==
     \A sighting \in past.sightings : sighting.found \in sighting.possible
 
-\* [writes-not-linearizable] A write that is sent after another was acknowledged takes effect after it, and a
-\* conditional write takes effect only on the version that it expects.
+\* [writes-not-linearizable] Writes take effect one at a time. One that is sent after another was acknowledged takes
+\* effect after it, and a conditional one only on the version that it expects.
 LinearizableWrites ==
     \A w \in past.writes :
         /\ \A v \in past.writes : v.answered < w.invoked => Before(v.zxid, w.zxid)
+        /\ \A v \in past.writes \ {w} : v.zxid # w.zxid
         /\ w.expected # -1 => w.version = w.expected + 1
 =============================================================================

@@ -48,6 +48,7 @@ class Clients:
     def add_commits(self) -> None:
         """Any zxid in an answer was committed. This comes before reigns are linked."""
         newest = max(self.run.reigns.by_epoch, default=0)
+        reached: dict[int | None, int] = {}
         for operation in (operation for operation in self.answered if (operation.zxid or 0) > 0):
             zxid, where = operation.zxid or 0, _cite(operation, "is the answer")
             if epoch_of(zxid) > newest:
@@ -55,8 +56,11 @@ class Clients:
                 self.run.notes.leave_open(what, "the servers' newest logs and data directories", decisive=True)
                 continue
             reigns = self.run.reigns.ensure(epoch_of(zxid), where)
+            created = [reign.epoch for reign, _ in self.run.sessions.get(operation.session or 0, [])[:1]]
+            reached[operation.session] = max(reached.get(operation.session, 0), epoch_of(zxid), *created)
             if operation.f in _READS:
-                reign = reigns[0] if len(reigns) == 1 else None
+                # An old znode shown in a later epoch may be a server's own fault. `_judge_read` finds that out.
+                reign = reigns[0] if len(reigns) == 1 and reached[operation.session] == epoch_of(zxid) else None
             else:
                 reign = self._maker(operation, zxid, reigns)
             if reign:
@@ -125,22 +129,26 @@ class Clients:
         self.run.notes.leave_open(what)
 
     def _judge_order(self) -> None:
-        """Each write against the one with the highest zxid among those that were answered before it was sent."""
+        """Each write against the highest of those answered before it was sent, and any that has its zxid."""
         writes = sorted((w for w in self.writes if w.zxid and w.completed_ns), key=lambda w: w.completed_ns or 0)
         answers = [write.completed_ns or 0 for write in writes]
         highest = list(accumulate(writes, _later))
+        by_zxid = {write.zxid: write for write in writes if write.f != "delete"}
         for write in writes:
             at = bisect_left(answers, write.invoked_ns)
             # Clients on two hosts have two clocks, so the order of the lines must agree.
             before = [w for w in highest[at - 1 : at] if w.f != "delete" and w.line < write.invoke_line]
+            twin = by_zxid[write.zxid] if write.f != "delete" else write
+            before += [twin] if twin.process != write.process else []
             past = record(writes=frozenset([_timed(write, True), *(_timed(w, False) for w in before)]))
             if failed := self.run.rules.broken("environment", "writes-not-linearizable", past=past):
                 summary = f"No order of the writes explains the {write.f} of {write.path} at {write.zxid:#x}."
                 evidence = [
                     _cite(write, "is that write"),
-                    *(_cite(w, "was answered before it was sent") for w in before),
+                    *(_cite(w, "was answered before it, or with the same zxid") for w in before),
                 ]
                 report(self.run, failed, seen(summary, evidence, paths=[write.path]))
+                return
 
     def _judge_writes_without_zxid(self, timelines: list[Timelines]) -> None:
         """Such a write must show in its znode by the time of any write that was sent after it."""
@@ -173,6 +181,8 @@ class Clients:
             elif point and operation.path in on_path:
                 self._judge_forwards(*on_path[operation.path], operation, point)
             if operation.f in _READS and end:
+                if floor and not _is_as_of(operation) and end.zxid < floor.zxid and not floor.includes(end):
+                    end = floor
                 _judge_read(operation, end.meet(floor).zxid if floor else 0, end, timelines, sightings)
             if point and operation.f != "delete":
                 on_path[operation.path] = operation, point

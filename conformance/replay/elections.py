@@ -96,9 +96,10 @@ class Elections:
         role = term.role.role.upper() if term.role else "never"
         explained = any(walk.reaches(role, choice) for choice in _choices(term, votes))
         self.cast[term.server] |= walk.cast
-        notes.events += 1 + len(votes) + explained
-        notes.checked["elections against fle.tla"] += bool(votes)
-        if explained or not term.role or not votes or term.opening == "unseen":
+        logged = len(term.kinds.get(ev.VoteReceived, ()))
+        notes.events += 1 + logged + explained
+        notes.checked["elections against fle.tla"] += bool(logged)
+        if explained or not term.role or not logged or term.opening == "unseen":
             return
         if not self.run.members.of(term).sure:
             what = f"An election of {who(term.server)} was not checked: it is not known which member list it went by."
@@ -109,22 +110,22 @@ class Elections:
 
 def _heard(term: Term) -> list[ev.VoteReceived]:
     """The notifications that came during the election."""
-    return _changes(vote for vote in term.all(ev.VoteReceived) if vote.my_role == "looking")
+    return _changes(term, (vote for vote in term.all(ev.VoteReceived) if vote.my_role == "looking"))
 
 
 def _perhaps_heard(term: Term) -> list[ev.VoteReceived]:
     """The queue outlives an election, and a server may begin LOOKING between logging a notification and queueing it."""
     earlier = term.previous.all(ev.VoteReceived) if term.previous and term.opening == "leave" else []
-    return _changes([*earlier, *term.all(ev.VoteReceived)])
+    return _changes(term, [*earlier, *term.all(ev.VoteReceived)])
 
 
-def _changes(votes: Iterable[ev.VoteReceived]) -> list[ev.VoteReceived]:
-    """A notification that repeats its sender's last one changes nothing."""
+def _changes(term: Term, votes: Iterable[ev.VoteReceived]) -> list[ev.VoteReceived]:
+    """A notification that repeats its sender's last one changes nothing, and the spec counts a server's own anyway."""
     latest: dict[int, tuple[object, ...]] = {}
     changes = []
     for vote in votes:
         content = vote.sender_role, vote.round, vote.leader, vote.zxid, vote.peer_epoch
-        if latest.get(vote.sender) != content:
+        if vote.sender != term.server and latest.get(vote.sender) != content:
             latest[vote.sender] = content
             changes.append(vote)
     return changes

@@ -57,7 +57,7 @@ def _result(run: Run, stored: list[Stored]) -> Result:
     notes, commits = run.notes, copies.commits(run)
     note_coverage(run, commits)
     txns = sum(piece.last - piece.first + 1 for reign in run.reigns for piece in reign.pieces)
-    served = any(reign.term or reign.commit for reign in run.reigns)
+    served = any(reign.term or reign.commit or "ServeAlone" in run.rules.taken for reign in run.reigns)
     if not (txns or served or notes.checked["elections against fle.tla"]):
         what = "There was nothing to check: no election, no established epoch and no transaction."
         notes.leave_open(what, "the servers' logs at INFO level, and their data directories", decisive=True)

@@ -6,6 +6,7 @@ It is held against the server only if its own log rules that out.
 """
 
 from bisect import bisect_left
+from collections import Counter
 from typing import NamedTuple
 
 from conformance.evidence import events as ev
@@ -15,7 +16,7 @@ from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
 from conformance.replay.notes import MAX_PATHS, who, zxids
 from conformance.replay.result import Unchecked
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, grouped
+from conformance.replay.terms import Term, digest_mismatches, grouped
 
 COMMITTED_LOG = 500
 """A leader keeps this many transactions at hand, and sends no snapshot to one of its followers that lacks fewer."""
@@ -71,12 +72,16 @@ class Diary:
         terms = run.terms.get(disk.server, [])
         self.disk = disk
         self.on_disk = [file.zxid for file in disk.snapshots]
-        written = {event.zxid for term in terms for event in term.all(ev.SnapshotWritten)}
-        self.snapshots = sorted(written.union(self.on_disk))
+        written = Counter(event.zxid for term in terms for event in term.all(ev.SnapshotWritten))
+        serving = (event for term in terms for event in term.while_serving())
+        periodic = Counter(event.zxid for event in serving if isinstance(event, ev.SnapshotWritten))
+        self.snapshots = sorted({*written, *self.on_disk})
+        self.periodic = written.keys() - (written - periodic).keys()
+        """These can make up for the end of a log that a crash cut short, but not for a gap within a file."""
         self.syncs = sorted(filter(None, map(_replaced_by_sync, terms)))
         created = {event.zxid for term in terms for event in term.all(ev.TxnLogCreated)}
         self.absent_logs = sorted(created - {file.zxid for file in disk.directory.txn_logs})
-        self.mismatches = {event.zxid for term in terms for event in term.all(ev.DigestMismatch)}
+        self.mismatches = {event.zxid for event in digest_mismatches(terms)}
         self.watched = [_zxids_watched(run, stretch) for stretch in grouped(terms, by=("unseen",))]
 
     def synced_over(self, piece: Piece) -> bool:
@@ -131,13 +136,15 @@ def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot
     """The seam before this piece, unless there is none or it is explained."""
     reign, disk = run.reigns.of(piece), diary.disk
     expected = reign.strand.at(piece.first - 1)
+    useless = diary.periodic if previous and previous.file is piece.file else set()
+    snapshot = 0 if snapshot in useless else snapshot
     after = max(previous.last if previous else 0, snapshot)
     found = run.reigns.of(previous).strand.at(after) if previous and after > snapshot else _place(run, disk, after)
     repeated = piece.first <= after and found.includes(reign.strand.at(piece.first))
     if found == expected or repeated or (reign.guessed and piece.first == reign.first) or diary.synced_over(piece):
         return None
     names = diary.snapshots[bisect_left(diary.snapshots, after) : bisect_left(diary.snapshots, piece.first)]
-    if any(run.reigns.point(name, disk.server) in (expected, None) for name in names):
+    if any(run.reigns.point(name, disk.server) in (expected, None) for name in names if name not in useless):
         return None
     return Seam(previous, piece, after, found, expected)
 

@@ -122,7 +122,8 @@ class _Server:
             loaded = term.first(ev.DatabaseLoaded) or term.events[0]
             evidence = cite(loaded, term.server, "restarts"), cite(self.applied, term.server, "had applied it")
             report_loss(self.run, shown[had], shown[point], seen(summary, evidence, had.spans(point)))
-        self.applied = (term.all(ev.SnapshotWritten) or term.all(ev.DatabaseLoaded))[-1]
+        snapshots = term.all(ev.SnapshotWritten)
+        self.applied = snapshots[-1] if snapshots else term.first(ev.DatabaseLoaded)
 
 
 def _deed(event: ev.Event) -> str:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from conformance.evidence import events as ev
 from conformance.evidence.model import DataFile
 from conformance.replay.guarantees import seen
 from conformance.replay.lineage import Point
@@ -12,6 +11,7 @@ from conformance.replay.result import Cite, Span, Unchecked
 from conformance.replay.run import Run
 from conformance.replay.seams import Stored
 from conformance.replay.sightings import Sightings
+from conformance.replay.terms import digest_mismatches
 from refimpl.formats.errors import FormatError, Truncated
 from refimpl.formats.snapshot import Snapshot, read_snapshot
 from refimpl.tree.tree import Tree
@@ -88,12 +88,10 @@ def _recover(run: Run, stored: Stored) -> Snapshot | None:
 
 
 def _logged_mismatches(run: Run, sightings: Sightings) -> None:
-    for term in run.every_term():
-        if event := term.first(ev.DigestMismatch):
+    for server, terms in run.terms.items():
+        for event in digest_mismatches(terms):
             run.notes.events += 1
-            summary = f"At {event.zxid:#x}, {who(term.server)} logged that its tree's digest differs from the leader's."
-            finding = seen(
-                summary, [cite(event, term.server, "logs a digest mismatch")], (Span(event.zxid, event.zxid),)
-            )
+            summary = f"At {event.zxid:#x}, {who(server)} logged that its tree's digest differs from the leader's."
+            finding = seen(summary, [cite(event, server, "logs a digest mismatch")], (Span(event.zxid, event.zxid),))
             if sightings.sight("another digest", ["the leader's digest"], finding):
-                run.notes.unsound.add(term.server)
+                run.notes.unsound.add(server)

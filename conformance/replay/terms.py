@@ -147,6 +147,23 @@ def split(server: Server) -> list[Term]:
     return [term for term in terms if term.events]
 
 
+def digest_mismatches(terms: list[Term]) -> Iterator[ev.DigestMismatch]:
+    """Those that show a wrong tree, the first of each term.
+
+    A fuzzy snapshot may hold part of the transaction after the one whose digest it stores. A healthy server then logs
+    a mismatch at exactly that zxid, and the next transaction mends the tree.
+    """
+    stored = None
+    for term in terms:
+        mismatches = term.all(ev.DigestMismatch)
+        fuzzy = {stored, *(event.zxid for event in term.all(ev.SnapshotDigest))}
+        serving = term.index(ev.RoleTaken, ev.SessionCommitted, ev.TxnLogCreated)
+        if term.opening == "unseen" and term.index(ev.DigestMismatch) < min(serving, term.index(ev.SnapshotDigest)):
+            fuzzy.add(mismatches[0].zxid)  # The line about the snapshot may be among the missing ones.
+        yield from [event for event in mismatches if event.zxid not in fuzzy][:1]
+        stored = next((event.zxid for event in reversed(term.all(ev.SnapshotDigest))), stored)
+
+
 def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:
     """The terms in runs, a new one beginning at each of these openings."""
     starts = [index for index, term in enumerate(terms) if index == 0 or term.opening in by]
