@@ -1,16 +1,16 @@
 """What a server takes from zoo.cfg, and which settings stop it from starting."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 from refimpl.formats.config import Address, Config, Member, Membership, parse_address, read_config
 from refimpl.formats.datadir import read_number
 from refimpl.formats.errors import FormatError
 
-T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 
 _DEMANDS = (
@@ -80,10 +80,12 @@ class Settings:
         return ticks * self.tick / 1000
 
 
-def read_file(path: Path, read: Callable[[IO[bytes]], T]) -> T:
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Whatever is wrong with the file becomes a Fatal that names it."""
     try:
         with path.open("rb") as stream:
-            return read(stream)
+            yield stream
     except FormatError as error:
         raise Fatal(f"{path}: {error}") from error
     except OSError as error:
@@ -91,7 +93,13 @@ def read_file(path: Path, read: Callable[[IO[bytes]], T]) -> T:
 
 
 def load_settings(path: Path) -> Settings:
-    return read_file(path, lambda stream: _settings(path, read_config(stream)))
+    with opened(path) as stream:
+        return _settings(path, read_config(stream))
+
+
+def _my_id(data_dir: Path) -> int:
+    with opened(data_dir / "myid") as stream:
+        return read_number(stream)
 
 
 def _settings(path: Path, config: Config) -> Settings:
@@ -100,12 +108,13 @@ def _settings(path: Path, config: Config) -> Settings:
     _refuse_security_that_we_lack(config)
     if not given.get("dataDir"):
         raise FormatError("dataDir is not set")
-    data_dir, membership = Path(given["dataDir"]), _membership(config)
-    sid = read_file(data_dir / "myid", read_number) if membership.members else 0
+    data_dir, listed = Path(given["dataDir"]), _listed(config)
+    membership = _membership(config, listed)
+    sid = _my_id(data_dir) if membership.members else 0
     me = next((member for member in membership.members if member.id == sid), None)
     if membership.members and not me:
         raise FormatError(f"myid is {sid}, but there is no server.{sid}")
-    client = _client_address(config, me or next(iter(config.membership.members), None))
+    client = _client_address(config, me or next(iter(listed.members), None))
     numbers = {key: _positive(config, key, default) for key, default in _NUMBERS.items()}
     tick = numbers["tickTime"]
     compression = given.get("snapshot.compression.method", "")
@@ -144,10 +153,14 @@ def _refuse_security_that_we_lack(config: Config) -> None:
         raise FormatError(f"{demands[0]} requires authentication or encryption that this server lacks")
 
 
-def _membership(config: Config) -> Membership:
-    membership = config.membership
+def _listed(config: Config) -> Membership:
     if name := config.settings.get("dynamicConfigFile"):
-        membership = read_file(Path(name), lambda stream: read_config(stream, name)).membership
+        with opened(Path(name)) as stream:
+            return read_config(stream, name).membership
+    return config.membership
+
+
+def _membership(config: Config, membership: Membership) -> Membership:
     if membership.groups or membership.weights or config.settings.get("oraclePath"):
         raise FormatError("group.N, weight.N and oraclePath change the quorum rule; this server knows only majorities")
     if len(membership.members) <= 1 and config.flag("standaloneEnabled", True):

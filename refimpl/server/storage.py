@@ -19,7 +19,7 @@ from refimpl.formats.snapshot import Snapshot, read_snapshot, snapshot_chunks
 from refimpl.formats.txn import decode_txn
 from refimpl.formats.txnlog import FILE_HEADER, LogReader, frame, scan_log
 from refimpl.server.journal import Journal, hexed
-from refimpl.server.settings import Fatal, Settings, read_file
+from refimpl.server.settings import Fatal, Settings, opened
 from refimpl.tree.tree import Tree
 from refimpl.zab.messages import Txn
 from refimpl.zab.zxid import counter_of, epoch_of
@@ -101,7 +101,7 @@ class Storage:
         logs = _files(self._logs, "log")
         start = max((first for first, _ in logs if first <= zxid + 1), default=0)
         for path in (path for first, path in logs if first >= start):
-            with path.open("rb") as stream:
+            with opened(path) as stream:
                 log = LogReader(stream)
                 yield from ((path, payload) for _, payloads in log.blocks() for payload in payloads)
             if log.ending.kind not in ("clean", "torn"):
@@ -127,7 +127,8 @@ class Storage:
                 "This should only happen when you are upgrading your installation",
             )
             self.save_epoch(name, epoch_of(zxid))
-        return read_file(self._snapshots / name, read_number)
+        with opened(self._snapshots / name) as stream:
+            return read_number(stream)
 
     # Writing
 
