@@ -72,7 +72,7 @@ class Unfinished(Exception):
 
 def explore(model: Model) -> None:
     """Take every step of the model. Its properties are left out, since one that failed would end the search."""
-    result = check(replace(model, properties=(), at_rest=None), Options())
+    result = check(replace(model, properties=(), at_rest=None), Options(workers=1))
     if result.verdict is not Verdict.HOLDS:
         raise Unfinished(f"the search of {model.name} ended early: {result.violated or result.stopped}")
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
-from conformance.conform.binding import Binding, LocalStep, State, explore
+from conformance.conform.binding import Binding, LocalStep, State, Unfinished, explore
 from model_check.models import zab as models
 from model_check.models.cluster import stated
 from model_check.models.cluster.host import History, Host, Node, Out, Witnessed
@@ -181,22 +181,29 @@ class Mapper:
         }
 
 
+class Watched(Host):
+    """Notes each step that the core takes, and a crash in its place."""
+
+    taken: dict[tuple[Zab, Node, Input | do.Halt], None]
+
+    def give(self, node: Node, input: Input) -> Node:
+        if not node.todo and not isinstance(input, Logged):
+            self.taken.update(dict.fromkeys([(self.zab, node, input), (self.zab, node, do.Halt())]))
+        return super().give(node, input)
+
+    def write(self, node: Node) -> Node:
+        if not node.todo:
+            self.taken[self.zab, node, Logged(node.unlogged[0].zxid)] = None
+        return super().write(node)
+
+
 def steps(spec_dir: Path | None, rules: type[Zab]) -> Iterator[LocalStep]:
+    if hasattr(rules, "host"):
+        raise Unfinished("this variant brings its own host, for which there is no mapping")
     for bounds in EXPLORED:
         taken: dict[tuple[Zab, Node, Input | do.Halt], None] = {}
-
-        class Watched(Host):
-            def give(self, node: Node, input: Input, taken: Any = taken) -> Node:
-                if not node.todo and not isinstance(input, Logged):
-                    taken.update(dict.fromkeys([(self.zab, node, input), (self.zab, node, do.Halt())]))
-                return super().give(node, input)
-
-            def write(self, node: Node, taken: Any = taken) -> Node:
-                if not node.todo:
-                    taken[self.zab, node, Logged(node.unlogged[0].zxid)] = None
-                return super().write(node)
-
-        explore(models.build(rules, spec_dir, Watched, **bounds))
+        host = type("Watched", (Watched,), {"taken": taken})
+        explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds))
         spec = stated.load_spec("zab", Setup(**bounds).ensemble, spec_dir)
         mappers = {zab: Mapper(zab, spec) for zab in {zab for zab, _, _ in taken}}
         yield from (mappers[zab].step(node, input) for zab, node, input in taken)
