@@ -55,8 +55,7 @@ def command(
         raise click.ClickException("a standalone server has no peers to observe it, mix with or be cut off from")
     chosen: Any = tuple(kind for kind in KINDS if kind in (kinds or KINDS) and (kind != "partition" or servers > 1))
     seed = random.randrange(1_000_000) if seed is None else seed
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         rota = [] if implementation == "zab" else [java(classpath, "DEBUG" if debug else "INFO")]
         rota += [] if implementation == "java" else [reference()]
