@@ -3,9 +3,12 @@
 `zab` runs the real election. `broadcast` replaces it by its contract, under which a looking server may take any voter
 for the leader at any time. That is weaker than what election gives, so what holds there holds with any election. It
 also needs no rounds and no ids, so faults need not be counted and servers are interchangeable.
+
+Besides rules, a variant's class may bring a `host`, which is a subclass of `Host` with another disk or other threads,
+and `claims(setup)`, which gives properties of its own.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +29,10 @@ from refimpl.zab.state import Leading, Learning, Phase
 from refimpl.zab.zxid import make_zxid
 
 
-def build(rules: type[Zab], spec_dir: Path | None, host: type[Host] = Host, **bounds: Any) -> Model:
+def build(rules: type[Zab], spec_dir: Path | None, **bounds: Any) -> Model:
     setup = Setup(**bounds)
+    host: type[Host] = getattr(rules, "host", Host)
+    claims: Callable[[Setup], Iterable[Property]] = getattr(rules, "claims", lambda _: ())
     ensemble = setup.ensemble
     spec = stated.load_spec("zab", ensemble, spec_dir)
     prior = tuple(Txn(make_zxid(1, n), f"w{n}") for n in range(1, setup.history + 1))
@@ -47,6 +52,7 @@ def build(rules: type[Zab], spec_dir: Path | None, host: type[Host] = Host, **bo
         cells=cells,
         properties=[
             *stated.properties(spec, "zab", "past", names.PAST, spec_dir),
+            *claims(setup),
             *progress(setup),
             *situations(setup),
         ],

@@ -1,6 +1,6 @@
 """A machine for the core to run on: a disk, a tree that is just the list of applied transactions, and crashes."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from refimpl.value import Value
 from refimpl.zab import effects as do
@@ -65,6 +65,13 @@ class Host:
     def boot(self, disk: Disk) -> Node:
         server = self.zab.recover(disk.accepted_epoch, disk.current_epoch, disk.snapshot_zxid, disk.log)
         return Node(server, disk, disk.history)
+
+    def chores(self, node: Node) -> Iterable[Value]:
+        """What other threads have yet to do, each in a step of its own through `do_chore`. The core leaves none."""
+        return ()
+
+    def do_chore(self, node: Node, chore: Value) -> Node:
+        raise NotImplementedError
 
     def give(self, node: Node, input: Input) -> Node:
         server, effects = self.zab.step(node.server, input)

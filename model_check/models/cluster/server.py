@@ -58,6 +58,7 @@ class ServerCell(Cell[Node]):
             yield Move(Event.WRITE_DONE)
         if value.todo:
             return
+        yield from map(Move, self.host.chores(value))
         role = value.server.role
         if value.unlogged and self.setup.disk_errors:
             yield Move(LogFailed(), Urge.FAULT)
@@ -99,6 +100,8 @@ class ServerCell(Cell[Node]):
                 return self.host.write(node)
             case LeaderLost() | LearnerLost() if node.todo:
                 return node.but(missed=node.missed | {input})
+            case _ if input in self.host.chores(node):
+                return self.host.do_chore(node, input)
         return Refusal.DISABLED if node.todo else self.host.give(node, input)
 
     def route(self, effect: Hashable, before: Node, after: Node) -> Iterator[Signal]:
@@ -144,6 +147,8 @@ class ServerCell(Cell[Node]):
                 return f"{self.name} takes {'itself' if leader == self.sid else names.server(leader)} for the leader"
             case Timeout():
                 return f"{self.name} gives up waiting for a quorum"
+            case _ if input in self.host.chores(value):
+                return f"{self.name} {input}"
         return None
 
     def show(self, value: Node) -> Mapping[str, str]:
