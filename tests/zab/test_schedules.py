@@ -10,7 +10,7 @@ from model_check.engine.model import Kind, Step, Urge, step
 from model_check.subject import resolve
 
 ROOMY = {"txns": 8, "epochs": 9, "faults": "any", "writes": "fine", "links": "lingering", "forwarding": True}
-WEIGHT = {Urge.FAIR: 100, Urge.OPTIONAL: 30, Urge.FAULT: 1}
+WEIGHT = {Urge.FAIR: 100, Urge.OPTIONAL: 6, Urge.FAULT: 1}
 
 
 def walk(model, random, length):
