@@ -147,7 +147,7 @@ class ServerCell(Cell[Node]):
                 return f"{self.name} takes {'itself' if leader == self.sid else names.server(leader)} for the leader"
             case Timeout():
                 return f"{self.name} gives up waiting for a quorum"
-            case _ if input in self.host.chores(value):
+            case Value() if input in self.host.chores(value):
                 return f"{self.name} {input}"
         return None
 
