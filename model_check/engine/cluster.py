@@ -76,8 +76,7 @@ class Cluster:
             raise CheckError("the Ray cluster has no processors")
         places = list(islice(cycle(places), options.workers or len(places)))
         self.workers = len(places)
-        images = 1 + len(memo.symmetries)
-        plan = Plan(KERNEL_DIGEST, len(memo.initial), len(memo.questions.all), images, mode_of(memo), self.workers)
+        plan = Plan(KERNEL_DIGEST, len(memo.initial), len(memo.questions.all), mode_of(memo), self.workers)
         # A shard reserves no processor: all must run at once, and one left waiting would hang the rest.
         actor = ray.remote(num_cpus=0)(Shard)
         self._shards = [

@@ -14,7 +14,7 @@ import numpy as np
 from model_check.engine.kernel.tables import Replica
 from model_check.engine.memo import Memo
 from model_check.engine.piles import Block, Budget, Pile
-from model_check.engine.store import Store
+from model_check.engine.store import Store, unpacked
 from model_check.engine.watch import Counts
 from model_check.engine.worker import Harvest, Totals, Worker, mode_of
 
@@ -90,7 +90,7 @@ class Threads:
         store = self._store
         try:
             while not self._halt and (block := store.current.take()):
-                rows, serials = block[0].astype(np.int32, copy=False), block[1]
+                rows, serials = unpacked(block)
                 todo = np.arange(len(rows))
                 while len(todo) and not self._halt:
                     harvest = worker.expand(self._replica.tables, store.seen.table, rows, serials, todo)
@@ -100,12 +100,14 @@ class Threads:
                         self._halt = True
                 if len(todo):
                     store.current.put(block[0][todo], serials[todo])
+            store.keep(*worker.flush())
         except BaseException:
             self._halt = True
             raise
 
     def _reap(self, harvest: Harvest) -> None:
-        self._store.keep(*harvest.found)
+        if harvest.found:
+            self._store.keep(*harvest.found)
         if len(harvest.nodes):
             self.graph.put(harvest.nodes.copy(), harvest.edges.copy())
         if harvest.wanted:

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# A signal on its way: | step of the batch (24) | cell (14) | urge, if it is a move (2) | signal (24) |
+# A signal on its way: | state of the batch (24) | cell (14) | urge, if it is a move (2) | signal (24) |
 SIGNAL_BITS = 24
 SIGNAL = (1 << SIGNAL_BITS) - 1
 FAIR, OPTIONAL, FAULT = (urge << SIGNAL_BITS for urge in range(3))
 URGE = 3 << SIGNAL_BITS
 CELL_SHIFT = 26
 CELL = (1 << 14) - 1
-STEP_SHIFT = 40
+STATE_SHIFT = 40
 
 # A run of signals: | where it starts in `signals` (32) | length (24) | status (8) |
 START_SHIFT = 32

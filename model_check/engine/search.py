@@ -1,9 +1,24 @@
 """The way in: `check(model, options)`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from model_check.engine.model import Model
 from model_check.engine.result import CheckError, Options, Result
 from model_check.engine.simulate import Simulation
 from model_check.engine.watch import Watch
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Nearly all that a search allocates stays, so the garbage collector would go through it again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def check(model: Model, options: Options | None = None) -> Result:
@@ -12,7 +27,7 @@ def check(model: Model, options: Options | None = None) -> Result:
     if options.simulate and (options.checkpoint or options.ray):
         raise CheckError("random walks run in one process and keep no checkpoint")
     watch = Watch(options)
-    with watch.catching_interrupt():
+    with watch.catching_interrupt(), _rare_collections():
         if options.simulate:
             return Simulation(model, options, watch).run()
         # Only this needs the compiler, which is slow to import.

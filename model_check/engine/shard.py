@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from model_check.engine.kernel.expand import Mode
 from model_check.engine.kernel.machine import KERNEL_DIGEST
+from model_check.engine.kernel.space import Mode
 from model_check.engine.kernel.tables import Replica
 from model_check.engine.layout import Array, Facts
 from model_check.engine.memo import Wanted
 from model_check.engine.piles import Block, Budget
 from model_check.engine.result import CheckError
 from model_check.engine.seen import Seen
-from model_check.engine.store import Store, packed
+from model_check.engine.store import Store, unpacked
 from model_check.engine.watch import Counts
 from model_check.engine.worker import Totals, Worker, joined
 
@@ -26,7 +26,6 @@ class Plan(NamedTuple):
     kernel: str  # its digest
     cells: int
     questions: int
-    images: int
     mode: Mode
     shards: int
 
@@ -52,7 +51,7 @@ class Shard:
         self._store = Store(budget, index=index, stores=plan.shards)
         self._recent = Seen(budget)
         self._recent.grow(min(RECENT, budget.table // 64))
-        self._replica = Replica(plan.questions, plan.images)
+        self._replica = Replica(plan.questions, plan.mode.images)
         self._worker = Worker(plan.cells, plan.mode)
         self._parts: Iterator[tuple[str, Block]] = iter(())
 
@@ -61,27 +60,28 @@ class Shard:
         if self._plan.kernel != KERNEL_DIGEST:
             raise CheckError("a machine of the cluster has a different release of zabkit")
         self._replica.absorb(facts)
-        found = [(np.zeros((0, self._plan.cells), np.uint16), np.zeros(0, np.int64), np.zeros(0, np.int64))]
-        wanted, deadlocked, unfinished = [], None, []
+        found, wanted, deadlocked, unfinished = [], [], None, []
         end = time.monotonic() + ROUND_SECONDS
         while time.monotonic() < end and (block := self._store.current.take()):
-            rows, serials, todo = block[0].astype(np.int32, copy=False), block[1], np.arange(len(block[1]))
+            (rows, serials), todo = unpacked(block), np.arange(len(block[0]))
             while len(todo):
                 if not self._recent.has_room(self._worker.reach):
                     self._recent.clear()
                 harvest = self._worker.expand(self._replica.tables, self._recent.table, rows, serials, todo)
-                successors, prints, trail = harvest.found
-                self._recent.load += len(prints)
-                found.append((packed(successors), prints.copy(), trail.copy()))
+                found += [self._noted(harvest.found)] if harvest.found else []
                 wanted += [harvest.wanted] if harvest.wanted else []
                 deadlocked = deadlocked if harvest.deadlocked is None else harvest.deadlocked
                 unfinished.append((block[0][harvest.put_off], serials[harvest.put_off]))
                 todo = harvest.rest
         if unfinished and len((again := joined(unfinished))[0]):
             self._store.current.put(*again)
-        parcels = self._parcels(joined(found))
+        parcels = self._parcels(joined([*found, self._noted(self._worker.flush())]))
         sent = sum(array.nbytes for to, parcel in enumerate(parcels) if to != self._index for array in parcel)
         return Report(self._counts(), self._store.current.count, wanted, deadlocked, sent), *parcels
+
+    def _noted(self, found: Block) -> Block:
+        self._recent.load += len(found[0])
+        return found
 
     def _parcels(self, found: Block) -> list[Block]:
         owner = owners(found[1], self._plan.shards).astype(np.uint16)

@@ -10,7 +10,7 @@ from threading import Lock
 
 import numpy as np
 
-from model_check.engine.layout import Array
+from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array
 from model_check.engine.piles import Block, Budget, Pile
 from model_check.engine.seen import Seen, Spread
 
@@ -18,9 +18,23 @@ BLOCK = 1 << 16  # the most states in one block
 PAGE = 1 << 24  # stores take turns at the serial numbers, this many at a time
 
 
-def packed(rows: Array) -> Array:
-    """A copy of the rows, in half the space if they fit."""
-    return rows.astype(np.uint16 if rows.max(initial=0) < 1 << 16 else np.int32)
+def unpacked(block: Block) -> tuple[Array, Array]:
+    """Waiting states as the kernel takes them. Of consecutive serial numbers only the first is kept."""
+    rows, serials = block
+    return rows.astype(np.int32, copy=False), serials if len(serials) > 1 else serials + np.arange(len(rows))
+
+
+def _squeezed(trail: Array) -> Block:
+    """The parents in a block are close together and the moves are few, so half a word is usually enough."""
+    parents, moves = trail >> SIGNAL_BITS, trail & SIGNAL
+    least, span = parents.min(), moves.max() + 1
+    words = (parents - least) * span + moves
+    return words.astype(np.min_scalar_type(words.max())), np.array([least, span])
+
+
+def _unsqueezed(words: Array, scale: Array) -> Array:
+    parents, moves = np.divmod(words.astype(np.int64), scale[1])
+    return np.asarray((parents + scale[0]) << SIGNAL_BITS | moves)
 
 
 class Store:
@@ -28,7 +42,7 @@ class Store:
         self._index, self._stores = index, stores
         self.budget = budget
         self.seen = Seen(budget, spread)
-        self.current, self.upcoming = Pile(budget), Pile(budget)  # of rows and serial numbers
+        self.current, self.upcoming = Pile(budget), Pile(budget)  # see `unpacked`
         self.doubtful = Pile(budget)  # of rows, fingerprints and trail: not in the table, but perhaps on disk
         self._trail = Pile(budget)
         self._firsts: list[tuple[int, int]] = []  # the first serial number and the index of each block of the trail
@@ -45,11 +59,10 @@ class Store:
         return self.current.count + self.upcoming.count
 
     def keep(self, rows: Array, prints: Array, trail: Array) -> None:
-        """Copy states that a kernel has just added to the table."""
-        rows = packed(rows)
+        """Take states that a kernel has added to the table."""
         with self._lock:
             self.seen.load += len(rows)
-        self._keep(rows, prints, trail.copy())
+        self._keep(rows, prints, trail)
 
     def offer(self, rows: Array, prints: Array, trail: Array) -> None:
         """Take those of these states that are new."""
@@ -59,7 +72,7 @@ class Store:
 
     def _keep(self, rows: Array, prints: Array, trail: Array) -> None:
         if self.seen.filed.count and len(rows):
-            self.doubtful.put(rows, prints.copy(), trail)
+            self.doubtful.put(rows, prints, trail)
         else:
             self._number(rows, trail)
 
@@ -71,10 +84,10 @@ class Store:
                 while first // PAGE % self._stores != self._index or first % PAGE + count > PAGE:
                     first += PAGE - first % PAGE
                 self._add_trail(trail[start : start + count], first)
-            self.upcoming.put(rows[start : start + count], np.arange(first, first + count))
+            self.upcoming.put(rows[start : start + count], np.array([first]))
 
     def _add_trail(self, trail: Array, first: int) -> None:
-        self._trail.put(trail)
+        self._trail.put(*_squeezed(trail))
         insort(self._firsts, (first, len(self._firsts)))
         self.next_serial = max(self.next_serial, first + len(trail))
 
@@ -102,7 +115,7 @@ class Store:
         if not (place := bisect_left(self._firsts, (serial + 1, 0))):
             return None
         first, index = self._firsts[place - 1]
-        (trail,) = self._trail[index]
+        trail = _unsqueezed(*self._trail[index])
         return int(trail[serial - first]) if serial - first < len(trail) else None
 
     def dump(self) -> Iterator[tuple[str, Block]]:
@@ -110,7 +123,7 @@ class Store:
         yield from (("prints", block) for block in self.seen.filed)
         yield from (("prints", (prints,)) for prints in self.seen.unfiled(self.seen.stale()))
         for first, index in self._firsts:
-            yield "trail", (*self._trail[index], np.array([first]))
+            yield "trail", (_unsqueezed(*self._trail[index]), np.array([first]))
         yield from (("current", block) for block in self.current)
         yield from (("upcoming", block) for block in self.upcoming)
 

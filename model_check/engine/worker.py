@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from model_check.engine.kernel import expand as kernel
-from model_check.engine.kernel.expand import Batch, Mode, Output
-from model_check.engine.kernel.pages import zeros
-from model_check.engine.kernel.prints import AHEAD
+from model_check.engine.kernel import space
+from model_check.engine.kernel.space import BLOCK, Mode
 from model_check.engine.kernel.tables import Tables
-from model_check.engine.layout import LANES, Array
+from model_check.engine.layout import Array
 from model_check.engine.memo import MAX_FIRINGS, Memo, Wanted
 from model_check.engine.piles import Block
 from model_check.engine.result import CheckError, endless_step
 
-BLOCK = 1 << 15  # states that one call may put out
-MAX_STEPS = MAX_FIRINGS // 4
+MAX_STEPS = 1 << 16
 
 
 @dataclass
@@ -34,7 +32,7 @@ class Totals:
 
 
 class Harvest(NamedTuple):
-    found: Block  # rows, fingerprints and trail
+    found: Block | None  # what `flush` gives, once there is a whole block
     put_off: Array
     rest: Array  # what the kernel did not get to
     wanted: Wanted | None
@@ -55,78 +53,55 @@ def _lessons(wanted: Array, rows: Array, serials: Array) -> Wanted:
 
 def mode_of(memo: Memo) -> Mode:
     goals = sum(goal.bit for goal in memo.questions.goals)
-    return Mode(bool(memo.symmetries), memo.partial_order, memo.model.at_rest is not None, goals)
-
-
-def _words(*shape: int) -> Array:
-    return np.zeros(shape, np.int64)
-
-
-def _rows(count: int, cells: int) -> Array:
-    """Rows that start on a cache line, with one to spare after the last."""
-    return zeros(count * cells // 2 + 2 * LANES).view(np.int32)[: count * cells].reshape(count, cells)
-
-
-def _batch(cells: int, steps: int, firings: int) -> Batch:
-    stride, states = cells + -cells % kernel.ROW_LANES, kernel.BATCH_STATES
-    return Batch._make(
-        [
-            *(_rows(states, stride), *_words(6, states + LANES)),
-            *(_rows(steps, stride), *_words(4, steps + LANES)[:, :steps]),
-            *_words(2, steps + AHEAD),
-            *(_words(firings + LANES), _words(firings), _words(LANES)),
-        ]
-    )
+    return Mode(1 + len(memo.symmetries), memo.partial_order, memo.model.at_rest is not None, goals)
 
 
 class Worker:
     def __init__(self, cells: int, mode: Mode) -> None:
         self._cells, self._mode = cells, mode
         self.totals = Totals()
-        self._allocate(2 * kernel.BATCH_STEPS, 16 * kernel.BATCH_STEPS)
+        self._allocate(2 * space.BATCH_STEPS, 256)
 
     def _allocate(self, steps: int, firings: int) -> None:
         if steps > MAX_STEPS:
-            raise CheckError(f"a state of the model has more than {MAX_STEPS // 2} moves")
+            raise CheckError(f"a state of the model has more than {MAX_STEPS - space.BATCH_STEPS:,} moves")
         if firings > MAX_FIRINGS:
             raise endless_step()
-        self._batch = _batch(self._cells, steps, firings)
-        self.reach = BLOCK + steps  # the most that one call can add to the table
-        graph = self.reach if self._mode.goals else 0
-        self._out = Output(
-            counts=_words(kernel.NEED_FIRINGS + 1),
-            rows=_rows(self.reach, self._cells),
-            prints=_words(self.reach),
-            trail=_words(self.reach),
-            put_off=_words(kernel.PATIENCE + kernel.BATCH_STATES),
-            wanted=_words(8 * kernel.PATIENCE, 2),
-            used=self.totals.used,
-            nodes=_words(graph, 4),
-            edges=_words(graph, 2),
-        )
+        self._batch, self._recent, self._out = space.allocate(self._cells, self._mode, steps, firings)
+        self.reach = len(self._out.prints)  # the most states that are in the table and not yet flushed
+
+    def flush(self) -> Block:
+        """The rows, fingerprints and trail of the states found since the last flush."""
+        out, found = self._out, self._out.counts[space.FOUND]
+        out.counts[space.FOUND] = 0
+        rows = out.rows[:found]
+        packed = rows.astype(np.uint16 if rows.max(initial=0) < 1 << 16 else np.int32)
+        return packed, out.prints[:found].copy(), out.trail[:found].copy()
 
     def expand(self, tables: Tables, seen: Array, rows: Array, serials: Array, todo: Array) -> Harvest:
-        """One call of the kernel. What it gives is good until the next."""
+        """One call of the space. What it gives is good until the next."""
         if len(self.totals.used) < len(tables.traits):
             self.totals += Totals(used=np.zeros(len(tables.traits), np.bool_))
         out = self._out = self._out._replace(used=self.totals.used)
-        out.counts[:] = 0
-        done = kernel.expand(tables, self._batch, out, self._mode, seen, rows, serials, todo)
+        out.counts[space.FOUND + 1 :] = 0
+        done = kernel.expand(tables, self._batch, self._recent, out, self._mode, seen, rows, serials, todo)
         counts = out.counts.tolist()
-        self.totals.transitions += counts[kernel.TRANSITIONS]
-        self.totals.met_bound |= counts[kernel.MET_BOUND] != 0
-        steps, firings = len(self._batch.status), len(self._batch.fired)
-        if counts[kernel.NEED_STEPS]:
-            self._allocate(2 * steps, max(firings, 4 * steps))
-        elif counts[kernel.NEED_FIRINGS]:
-            self._allocate(steps, 2 * firings)
-        found, put_off, deadlocked = counts[kernel.FOUND], counts[kernel.PUT_OFF], counts[kernel.DEADLOCKED]
+        self.totals.transitions += counts[space.TRANSITIONS]
+        self.totals.met_bound |= counts[space.MET_BOUND] != 0
+        steps, firings = len(self._batch.moves), len(self._recent.queue)
+        cramped = counts[space.NEED_STEPS] or counts[space.NEED_FIRINGS]
+        found = self.flush() if cramped or counts[space.FOUND] > BLOCK else None
+        if counts[space.NEED_STEPS]:
+            self._allocate(2 * steps, firings)
+        elif counts[space.NEED_FIRINGS]:
+            self._allocate(steps, 16 * firings)
+        put_off, deadlocked = counts[space.PUT_OFF], counts[space.DEADLOCKED]
         return Harvest(
-            found=(out.rows[:found], out.prints[:found], out.trail[:found]),
+            found=found,
             put_off=out.put_off[:put_off],
             rest=todo[done:],
-            wanted=_lessons(out.wanted[: counts[kernel.WANTED]], rows, serials) if counts[kernel.WANTED] else None,
+            wanted=_lessons(out.wanted[: counts[space.WANTED]], rows, serials) if counts[space.WANTED] else None,
             deadlocked=int(serials[deadlocked - 1]) if deadlocked else None,
-            nodes=out.nodes[: counts[kernel.NODES]],
-            edges=out.edges[: counts[kernel.EDGES]],
+            nodes=out.nodes[: counts[space.NODES]],
+            edges=out.edges[: counts[space.EDGES]],
         )

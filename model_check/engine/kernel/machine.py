@@ -96,14 +96,31 @@ def copy_line(builder: Any, target: Any, to: Any, source: Any, start: Any, plus:
 
 
 @_operation(types.void)
-def add_line(builder: Any, target: Any, to: Any, source: Any, start: Any) -> None:
-    line = builder.add(_load_line(builder, target, to), _load_line(builder, source, start))
+def add_lines(builder: Any, target: Any, to: Any, source: Any, start: Any, times: Any) -> None:
+    added = builder.mul(_load_line(builder, source, start), _spread(builder, times))
+    builder.store(builder.add(_load_line(builder, target, to), added), _line_at(builder, target, to), align=4)
+
+
+@_operation(types.void)
+def xor_lines(builder: Any, target: Any, to: Any, one: Any, start: Any, other: Any, other_start: Any) -> None:
+    line = builder.xor(_load_line(builder, one, start), _load_line(builder, other, other_start))
     builder.store(line, _line_at(builder, target, to), align=4)
 
 
 @_operation(types.int64)
-def least_in_line(builder: Any, words: Any, start: Any) -> Any:
-    return _call(builder, "llvm.vector.reduce.smin.v8i64", WORD, _load_line(builder, words, start))
+def least_of_sums(builder: Any, one: Any, start: Any, other: Any, other_start: Any) -> Any:
+    """Add two lines word by word, and give the least."""
+    line = builder.add(_load_line(builder, one, start), _load_line(builder, other, other_start))
+    return _call(builder, "llvm.vector.reduce.smin.v8i64", WORD, line)
+
+
+@_operation(types.int64)
+def sum_where(builder: Any, words: Any, start: Any, bits: Any) -> Any:
+    """The sum of those of sixteen words whose bit is set."""
+    lines = ir.VectorType(WORD, 16)
+    chosen = builder.bitcast(builder.trunc(bits, ir.IntType(16)), ir.VectorType(ir.IntType(1), 16))
+    loaded = builder.load(builder.bitcast(builder.gep(words, [start]), lines.as_pointer()), align=8)
+    return _call(builder, "llvm.vector.reduce.add.v16i64", WORD, builder.select(chosen, loaded, lines(None)))
 
 
 @_operation(types.int64)

@@ -12,7 +12,6 @@ from model_check.engine.kernel.machine import compiled, inner, observe, publish,
 from model_check.engine.kernel.pages import zeros
 from model_check.engine.layout import CELL, GOLDEN, LANES, MOVES, REACTION_WORDS, VIEWS, Array, Facts
 
-IDLE = 1  # the key of a reaction that does nothing; no real key is this small
 SPARSENESS = 4  # slots for each entry: a second probe costs a mispredicted branch
 
 
@@ -27,16 +26,9 @@ class Tables(NamedTuple):
 
 
 @inner
-def home(key: int, slots: int) -> int:
-    """The first slot to try. Keys are regular, and one multiplication alone would leave them in clusters."""
-    mixed = key * GOLDEN
-    return int(scale((mixed ^ (mixed >> 32)) * GOLDEN, slots))
-
-
-@inner
 def find(table: Any, slots: int, width: int, key: int) -> int:
     """Where the entry with this key starts, or the complement of where it would."""
-    slot = home(key, slots)
+    slot = int(scale(key * GOLDEN, slots))
     while True:
         found = observe(table, slot * width)
         if found == key:
@@ -88,7 +80,6 @@ class Replica:
             answers=_blank(1 << 12, 2),
             questions=np.zeros(0, np.int64),
         )
-        _enter(self.tables.reactions, np.array([IDLE, 0, 0, 0]))
 
     def absorb(self, facts: Facts) -> None:
         images = facts.images.reshape(-1, 1 + self._symmetries)

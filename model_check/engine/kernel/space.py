@@ -1,0 +1,120 @@
+"""The arrays that one worker's kernel has to itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from model_check.engine.kernel.pages import zeros
+from model_check.engine.kernel.prints import AHEAD
+from model_check.engine.layout import LANES, Array
+
+BATCH_STEPS, BATCH_STATES = 512, 128
+BLOCK = 1 << 15  # states that are put out together
+PATIENCE = 512  # states put off before it is better to go and learn
+ROW_LANES = 16  # values in a cache line
+RECENT_BITS = 15
+PATCH_BYTES = 4 << 20
+
+# Indices of `Output.counts`.
+FOUND, PUT_OFF, WANTED, TRANSITIONS, MET_BOUND, DEADLOCKED, NODES, EDGES, NEED_STEPS, NEED_FIRINGS = range(10)
+
+# The words of a recent step. Its outcome is | its patch | status (8) |
+KEY, CHANGE, OUTCOME, STEP_WORDS = 0, 1, 2, 4
+PATCH_SHIFT = 8
+# More bits of a step's status. It leaves the state as it is; it is a fair move that is possible; it may go first.
+STILL, BUSY, HURRIED = 8, 16, 32
+NOT_TAKEN = BUSY - 1
+
+
+class Mode(NamedTuple):
+    images: int  # how many symmetries, with the identity
+    partial_order: bool
+    deadlock: bool
+    goals: int  # the bits of the liveness goals; the graph is recorded where one is false
+
+
+class Batch(NamedTuple):
+    # For each state.
+    rows: Array  # [state, cell], padded to whole cache lines
+    words: Array  # [state, cell], of the fingerprint
+    sums: Array  # [state, symmetry]
+    place: Array  # in the kernel's input
+    fingerprint: Array
+    answer: Array  # negative if the state is put off
+    marks: Array  # [state, flag], each a note that some step has that flag
+    # For each step.
+    moves: Array
+    keys: Array
+    outcomes: Array
+    # For each step that leads to another state.
+    taken: Array
+    prints: Array
+
+
+class Recent(NamedTuple):
+    footprints: Array  # | tag (32) | a bit for each cell, modulo 32 |
+    steps: Array
+    patches: Array  # [patch, cell]: a row before a step, exclusive-or the row after
+    shifts: Array  # [patch, symmetry]: the change of each image's fingerprint
+    patched: Array  # [0]: how many are in use
+    # For each firing of the step that is being run.
+    queue: Array
+    fired: Array
+
+
+class Output(NamedTuple):
+    counts: Array
+    rows: Array  # of new states
+    prints: Array
+    trail: Array  # the serial number of the parent << SIGNAL_BITS | the move
+    put_off: Array
+    wanted: Array  # [n, (state, the key of a reaction, or a negative key if it is the state that is new)]
+    used: Array  # for each reaction, whether it was part of a step that happened
+    nodes: Array  # [n, (serial number, fingerprint, answer, degree)]
+    edges: Array  # [n, (fingerprint of the target or 0 past a bound, urge | move)], in the order of the nodes
+
+
+def _aligned(count: int, width: int = 1, kind: type = np.int64) -> Array:
+    """An array that starts on a cache line, and has room after it for a copy that overshoots."""
+    return zeros(count * width + AHEAD).view(kind)[: count * width].reshape(count, width)
+
+
+def _list(count: int) -> Array:
+    return np.zeros(count + AHEAD, np.int64)[:count]
+
+
+def allocate(cells: int, mode: Mode, steps: int, firings: int) -> tuple[Batch, Recent, Output]:
+    """Space for a batch of up to this many steps, none with more than this many firings."""
+    stride, lanes = cells + -cells % ROW_LANES, mode.images + -mode.images % LANES
+    patches = max(4 * steps, PATCH_BYTES // max(4 * stride, 8 * lanes))
+    found = BLOCK + steps
+    graph = found if mode.goals else 0
+    batch = Batch(
+        _aligned(BATCH_STATES, stride, np.int32),
+        _aligned(BATCH_STATES, stride),
+        _aligned(BATCH_STATES, lanes),
+        *(_list(BATCH_STATES) for _ in range(3)),
+        _aligned(BATCH_STATES, 2 * HURRIED, np.uint8),
+        *(_list(steps) for _ in range(5)),
+    )
+    recent = Recent(
+        footprints=_list(1 << RECENT_BITS),
+        steps=_aligned(1 << RECENT_BITS, STEP_WORDS),
+        patches=_aligned(patches, stride, np.int32),
+        shifts=_aligned(patches, lanes),
+        patched=_list(1),
+        queue=_list(firings),
+        fired=_list(firings),
+    )
+    output = Output(
+        counts=_list(NEED_FIRINGS + 1),
+        rows=_aligned(found, cells, np.int32),
+        prints=_list(found),
+        trail=_list(found),
+        put_off=_list(PATIENCE + BATCH_STATES),
+        wanted=_aligned(8 * PATIENCE, 2),
+        used=np.zeros(0, np.bool_),
+        nodes=_aligned(graph, 4),
+        edges=_aligned(graph, 2),
+    )
+    return batch, recent, output
