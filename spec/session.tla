@@ -147,6 +147,15 @@ ApplyOpen(i, m) ==
 ApplyClose(i, m) ==
     m.type = "Closed" /\ Does(i, m, Detach([server[i] EXCEPT !.table = @ \ {m.session}], m.session), <<>>)
 
+\* All that one server may do with an input. The implementation is held to this.
+React(i, m) ==
+    \/ Lead(i, m) \/ Follow(i, m) \/ Stop(i, m) \/ Load(i, m)
+    \/ Refuse(i, m) \/ Create(i, m) \/ ResumeAtLeader(i, m) \/ ResumeAtLearner(i, m)
+    \/ Revalidate(i, m) \/ Revalidated(i, m) \/ Disconnect(i, m)
+    \/ Touch(i, m) \/ AnswerPing(i, m) \/ HearReport(i, m) \/ Expire(i, m)
+    \/ PrepareOpen(i, m) \/ PrepareClose(i, m) \/ Admit(i, m) \/ DenyMoved(i, m) \/ DenyExpired(i, m)
+    \/ ApplyOpen(i, m) \/ ApplyClose(i, m)
+
 -----------------------------------------------------------------------------
 (* The surroundings *)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from conformance.conform import election, zab
+from conformance.conform import election, sessions, zab
 from conformance.conform.binding import (
     Binding,
     LocalStep,
@@ -21,7 +21,7 @@ from conformance.conform.binding import (
 from spec.catalogue import SPEC_DIR
 from spec.evaluator import Fn, load, show
 
-BINDINGS = (election.BINDING, zab.BINDING)
+BINDINGS = (election.BINDING, zab.BINDING, sessions.BINDING)
 
 
 @dataclass(frozen=True)

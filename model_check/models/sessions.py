@@ -24,7 +24,7 @@ from refimpl.tree.watches import Watches
 from refimpl.value import Value
 from refimpl.zab.sessions import Sessions
 from spec import catalogue
-from spec.evaluator import load, record
+from spec.evaluator import record
 
 
 class Visit(Value):
@@ -63,8 +63,7 @@ def build(rules: type[Sessions], spec_dir: Path | None, **bounds: Any) -> Model:
 
 def stated(setup: Setup, spec_dir: Path | None) -> Iterator[Property]:
     """The statements of session.tla. Each speaks of every server or client on its own, and is asked of each alone."""
-    path = (spec_dir or catalogue.SPEC_DIR) / "session.tla"
-    spec = load(path, {"Server": frozenset(setup.sids), "Session": frozenset(setup.sessions)})
+    spec = facts.load_spec(setup.servers, setup.clients, spec_dir)
     nothing = record(server=(), applied=(), ephemerals=(), replies=())
 
     @cache
@@ -168,6 +167,6 @@ MODELS = [
         "Sessions and ephemerals, through reconnects, expiry and changes of leader",
         build,
         Sessions,
-        {"servers": 3, "clients": 1, "epochs": 2, "faults": 1},
+        {"servers": 3, "clients": 1, "epochs": 2, "faults": 2},
     )
 ]

@@ -63,7 +63,7 @@ class ExpiresWhereAttached(Sessions):
 
 
 def variant(name: str, summary: str, rules: type[Sessions], breaks: str, **bounds: int) -> Variant:
-    return Variant("sessions", name, summary, rules, breaks, {"servers": 2, "epochs": 1, **bounds})
+    return Variant("sessions", name, summary, rules, breaks, {"servers": 2, "epochs": 1, "faults": 1, **bounds})
 
 
 VARIANTS = [
@@ -80,6 +80,7 @@ VARIANTS = [
         "ephemeral-never-goes",
         servers=1,
         epochs=2,
+        faults=2,
     ),
     variant(
         "no-zxid-refusal",

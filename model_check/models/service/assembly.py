@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from model_check.api.budget import Budget
-from model_check.engine.model import Cell, Model, Move, Predicate, Property, Step, step
+from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Property, Step, step
 from model_check.models.service import wire
 from model_check.models.service.client import Client, Connect, Handle, Link, Program
 from model_check.models.service.log import Commit, Deliver, Log, Uplink
@@ -69,3 +69,7 @@ def over_servers(setup: Setup, view: Callable[[Host], Hashable], test: Callable[
 
 def nobody_waits(setup: Setup) -> Predicate:
     return over_clients(setup, lambda c: c.link.over or (c.link is Link.CONNECTED and not c.asking), all)
+
+
+def someone(setup: Setup, id: str, sentence: str, view: Callable[[Handle], bool], count: int = 1) -> Property:
+    return Property(id, Kind.SOMETIMES, sentence, over_clients(setup, view, lambda seen: sum(seen) >= count))

@@ -264,7 +264,9 @@ class Client(Cell[Handle]):
 
     def show(self, value: Handle) -> Mapping[str, str]:
         link = value.link.name.lower() + (f" (server {value.server})" if value.server else "")
-        program = {name: words(part).lower() for name, part in (fields(value.program) or {}).items()}
+        program = {
+            name: words(None if part == "" else part).lower() for name, part in (fields(value.program) or {}).items()
+        }
         return {"session": link + ", paused" * (value.unread is not None), "seen": str(value.seen), **program}
 
     def arrow(self, value: Handle, input: Any) -> Arrow | None:

@@ -1,15 +1,22 @@
 """The service's state in the terms of session.tla."""
 
+from pathlib import Path
 from typing import Any
 
 from model_check.models.service import wire
 from refimpl.formats.codes import Op
 from refimpl.tree.tree import Tree
 from refimpl.zab.sessions import SessionState
-from spec.evaluator import function, record
+from spec.catalogue import SPEC_DIR
+from spec.evaluator import Spec, function, load, record
 
 NOBODY = 0
 KINDS = {Op.CREATE_SESSION: "open", Op.CLOSE_SESSION: "close"}
+
+
+def load_spec(servers: int, clients: int, spec_dir: Path | None) -> Spec:
+    constants = {"Server": frozenset(range(1, servers + 1)), "Session": frozenset(range(1, clients + 1))}
+    return load((spec_dir or SPEC_DIR) / "session.tla", constants)
 
 
 def server(state: SessionState, fresh: frozenset[int] = frozenset()) -> Any:

@@ -81,7 +81,7 @@ class Log(Cell[Order]):
                 return Reaction(value, (Signal(wire.server(server), wire.Join(committed, False, by_snapshot)),))
             case Elect(leader, keeps, unnoticed):
                 after = Order(value.epoch + 1, leader, committed + proposed[:keeps])
-                return Reaction(after, tuple(self.recover(after, value.leader if unnoticed else None)))
+                return Reaction(after, (self.setup.fault, *self.recover(after, value.leader if unnoticed else None)))
         return Refusal.DISABLED
 
     def transaction(self, history: wire.History, proposal: wire.Propose) -> t.Txn:

@@ -15,7 +15,7 @@ class Setup:
     servers: int
     clients: int
     epochs: int
-    faults: Bound  # lost connections, paused and crashed clients, and learners that lose their leader
+    faults: Bound  # lost leaders, lost connections, paused or crashed clients, and learners that must sync again
     nodes: tuple[str, ...] = ()  # the paths that exist at the start
 
     def __post_init__(self) -> None:

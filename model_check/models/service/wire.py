@@ -65,11 +65,13 @@ class Reply(Value):
     code: Code = Code.OK
     path: str = ""  # of the node that a create made
     data: str = ""
-    children: tuple[str, ...] = ()
+    children: tuple[str, ...] | None = None
     czxid: int = 0
 
     def __str__(self) -> str:
-        said = self.path or self.data or " ".join(self.children) or camel(self.code.name)
+        said = self.path or self.data or camel(self.code.name)
+        if self.children is not None:
+            said = f"[{', '.join(self.children)}]"
         return f"{said} at zxid {self.zxid}"
 
 
@@ -205,7 +207,9 @@ def camel(name: str) -> str:
 
 
 def told(txn: t.Txn) -> str:
-    what = camel(Code(txn.body.code).name if isinstance(txn.body, t.Error) else Op(txn.op).name)
+    what = camel(Op(txn.op).name)
+    if isinstance(txn.body, t.Error):
+        return f"error({client(txn.session)}, {camel(Code(txn.body.code).name)})"
     if txn.op == Op.CLOSE_SESSION or not txn.paths:
         return f"{what}({client(txn.session)})"
     return f"{what}({txn.paths[0]})"
