@@ -8,6 +8,7 @@ next round. If a shard is lost, the search starts again from the last checkpoint
 import logging
 import os
 import socket
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, cycle, islice, zip_longest
@@ -87,7 +88,7 @@ class Cluster:
         ]
         self._counts = Counts(0, 0, 0)
         self._earlier = Totals()  # from before a checkpoint
-        self._sent = self._rounds = 0
+        self._figures = Counter[str]()
         self._pending: list[Any] = []  # calls that nobody has waited for
 
     def _get(self, *calls: Any) -> list[Any]:
@@ -127,13 +128,13 @@ class Cluster:
         reports: list[Report] = self._get(*reported)
         self._pending += admitted
         for report in reports:
+            self._figures.update(states_sent=report.states_sent, bytes_sent=report.bytes_sent)
             for wanted in report.wanted:
                 self._memo.learn_ahead(wanted)
             if report.deadlocked is not None:
                 self._memo.fail_by_deadlock(report.deadlocked)
         self._tally(report.counts for report in reports)
-        self._sent += sum(report.sent for report in reports) + self.workers * sum(words.nbytes for words in facts)
-        self._rounds += 1
+        self._figures.update(rounds=1, bytes_sent=self.workers * sum(words.nbytes for words in facts))
         return sum(report.left for report in reports)
 
     def descend(self) -> None:
@@ -169,7 +170,7 @@ class Cluster:
 
     def figures(self) -> dict[str, float]:
         spilled = sum(spilled for _, spilled in self._all("totals"))
-        return {"bytes_spilled": spilled, "bytes_sent": self._sent, "rounds": self._rounds}
+        return {"bytes_spilled": spilled, **self._figures}
 
     def close(self) -> None:
         for shard in self._shards:

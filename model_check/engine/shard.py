@@ -35,7 +35,8 @@ class Report(NamedTuple):
     left: int  # states of the current level
     wanted: list[Wanted]
     deadlocked: int | None
-    sent: int  # bytes, to other shards
+    states_sent: int  # to other shards
+    bytes_sent: int
 
 
 def owners(prints: Array, shards: int) -> Array:
@@ -76,8 +77,9 @@ class Shard:
         if unfinished and len((again := joined(unfinished))[0]):
             self._store.current.put(*again)
         parcels = self._parcels(joined([*found, self._noted(self._worker.flush())]))
-        sent = sum(array.nbytes for to, parcel in enumerate(parcels) if to != self._index for array in parcel)
-        return Report(self._counts(), self._store.current.count, wanted, deadlocked, sent), *parcels
+        away = parcels[: self._index] + parcels[self._index + 1 :]
+        sent = sum(len(parcel[0]) for parcel in away), sum(array.nbytes for parcel in away for array in parcel)
+        return Report(self._counts(), self._store.current.count, wanted, deadlocked, *sent), *parcels
 
     def _noted(self, found: Block) -> Block:
         self._recent.load += len(found[0])

@@ -31,6 +31,7 @@ from model_check.engine.kernel.space import (
     FOUND,
     HURRIED,
     KEY,
+    MARKS,
     MET_BOUND,
     NEED_FIRINGS,
     NEED_STEPS,
@@ -68,8 +69,6 @@ from model_check.engine.layout import (
     VIEWS,
     Array,
 )
-
-MARKS = 2 * HURRIED
 
 
 @inner

@@ -24,6 +24,7 @@ PATCH_SHIFT = 8
 # More bits of a step's status. It leaves the state as it is; it is a fair move that is possible; it may go first.
 STILL, BUSY, HURRIED = 8, 16, 32
 NOT_TAKEN = BUSY - 1
+MARKS = 2 * HURRIED
 
 
 class Mode(NamedTuple):
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
     place: Array  # in the kernel's input
     fingerprint: Array
     answer: Array  # negative if the state is put off
-    marks: Array  # [state, flag], each a note that some step has that flag
+    marks: Array  # [state, BUSY | HURRIED]: whether some step has just those bits
     # For each step.
     moves: Array
     keys: Array
@@ -90,12 +91,12 @@ def allocate(cells: int, mode: Mode, steps: int, firings: int) -> tuple[Batch, R
     found = BLOCK + steps
     graph = found if mode.goals else 0
     batch = Batch(
-        _aligned(BATCH_STATES, stride, np.int32),
-        _aligned(BATCH_STATES, stride),
-        _aligned(BATCH_STATES, lanes),
-        *(_list(BATCH_STATES) for _ in range(3)),
-        _aligned(BATCH_STATES, 2 * HURRIED, np.uint8),
-        *(_list(steps) for _ in range(5)),
+        rows=_aligned(BATCH_STATES, stride, np.int32),
+        words=_aligned(BATCH_STATES, stride),
+        sums=_aligned(BATCH_STATES, lanes),
+        marks=_aligned(BATCH_STATES, MARKS, np.uint8),
+        **{name: _list(BATCH_STATES) for name in ("place", "fingerprint", "answer")},
+        **{name: _list(steps) for name in ("moves", "keys", "outcomes", "taken", "prints")},
     )
     recent = Recent(
         footprints=_list(1 << RECENT_BITS),
