@@ -5,6 +5,7 @@ inherits is committed too, but in that leader's epoch: `bases` sees to it. Clien
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from conformance.evidence import events as ev
 from conformance.evidence.model import Server
@@ -17,15 +18,16 @@ from conformance.replay.run import Run
 from conformance.replay.terms import Term
 
 Holdings = dict[Reign, dict[int, tuple[int, Cite]]]
+SessionEvent = ev.SessionCommitted | ev.SessionEstablished
+_SERVER_BITS = 56
+"""A session's id has the id of the server that gave it out above these."""
 
 
 def find_commits(run: Run) -> None:
     for server in run.evidence.servers:
         for term in run.terms[server.id]:
             _while_serving(run, term)
-            _sessions_committed(run, term)
-            if _has_no_local_sessions(server):
-                _sessions_established(run, term)
+        _sessions(run, server)
     for reign, holders in _holdings(run).items():
         _held_by_quorum(run, reign, holders)
 
@@ -57,28 +59,44 @@ def _while_serving(run: Run, term: Term) -> None:
             record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
 
 
-def _sessions_committed(run: Run, term: Term) -> None:
-    """A commit names only the session. If its transaction survives nowhere, it has a zxid whose holder is unknown."""
+def _session_commits(run: Run, term: Term) -> Iterator[tuple[SessionEvent, bool]]:
+    """Each with whether the session can only have been created in the term's own epoch."""
     reign, sync = run.reigns.joined.get(term), term.first(ev.SyncReceived)
-    if reign is None:
-        return
     # A follower may still be applying transactions of earlier epochs, unless the sync sent it none.
-    own_epoch_only = term.leads or bool(sync and (sync.zxid == term.zxid or epoch_of(term.zxid or 0) == reign.epoch))
-    floor = reign.first
+    caught_up = bool(reign and sync and (sync.zxid == term.zxid or epoch_of(term.zxid or 0) == reign.epoch))
     for event in term.while_serving():
-        if not isinstance(event, ev.SessionCommitted):
-            continue
-        run.notes.events += 1
-        created = run.sessions.get(event.session, [])
-        if own := [zxid for maker, zxid in created if maker is reign]:
-            zxid, why = own[0], f"logged the commit of session {event.session:#x}, which it creates"
-        elif own_epoch_only and not created:
-            zxid = reign.unknown_from(floor)
-            why = f"logged the commit of session {event.session:#x}, which no earlier zxid can have created"
-        else:
-            continue
-        floor = zxid + 1
-        record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
+        if isinstance(event, ev.SessionCommitted):
+            yield event, term.leads or caught_up
+
+
+def _sessions(run: Run, server: Server) -> None:
+    """These lines name only a session. If its transaction survives nowhere, it has a zxid whose holder is unknown."""
+    terms, known, plain = run.terms[server.id], set[int](), _has_no_local_sessions(server)
+    from_the_start = bool(terms) and run.saw_the_beginning(terms)
+    for term in terms:
+        reign = run.reigns.joined.get(term)
+        floor = reign.first if reign else 0
+        events = list(_session_commits(run, term))
+        if plain and not events:  # A session that it gave out itself, and had not logged before, is new.
+            given = term.all(ev.SessionEstablished)
+            events = [(event, from_the_start and event.session >> _SERVER_BITS == server.id) for event in given]
+        for event, own_epoch in events:
+            run.notes.events += 1
+            did = "logged the commit of" if isinstance(event, ev.SessionCommitted) else "gave a client"
+            made = run.sessions.get(event.session, [])
+            if any(maker is reign for maker, _ in made) or (made and isinstance(event, ev.SessionEstablished)):
+                maker, zxid = next((each for each in made if each[0] is reign), made[0])
+                why = f"{did} session {event.session:#x}, which it creates"
+            elif reign and own_epoch and not made and event.session not in known:
+                maker, zxid = reign, reign.unknown_from(floor)
+                why = f"{did} session {event.session:#x}, which no earlier zxid can have created"
+            else:
+                known.add(event.session)
+                continue
+            known.add(event.session)
+            # Commits are logged in order, but clients may be answered in any.
+            floor = zxid + 1 if maker is reign and isinstance(event, ev.SessionCommitted) else floor
+            record_commit(maker, zxid, f"{who(server.id)} {why}", cite(event, server.id, why))
 
 
 def _has_no_local_sessions(server: Server) -> bool:
@@ -88,14 +106,6 @@ def _has_no_local_sessions(server: Server) -> bool:
     return bool(server.configs) and all(
         file.settings.get("localSessionsEnabled", "false").lower() == "false" for file in server.configs
     )
-
-
-def _sessions_established(run: Run, term: Term) -> None:
-    for event in term.all(ev.SessionEstablished):
-        for reign, zxid in run.sessions.get(event.session, [])[:1]:
-            run.notes.events += 1
-            why = f"gave a client session {event.session:#x}, which it creates"
-            record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
 
 
 def _holdings(run: Run) -> Holdings:

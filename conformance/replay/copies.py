@@ -65,7 +65,7 @@ def forks(run: Run, stored: list[Stored], known: dict[Reign, Commit]) -> tuple[F
     outside = [reign for reign in run.reigns if not run.history.includes(reign.end)]
     continued = {reign.base for reign in outside if reign.last >= reign.first}
     ends = {reign.end: None for reign in outside if reign.end not in continued}
-    ends |= {each.history: None for each in stored if each.history != each.nominal}
+    ends |= {each.history: None for each in stored if each.faulty}
     done = {reign.strand: commit.zxid for reign, commit in known.items()}
     leaders = run.history.spans()
     place = {(span.first, span.variant): index for index, span in enumerate(leaders)}

@@ -111,9 +111,8 @@ class Disk:
     def snapshots(self) -> tuple[DataFile, ...]:
         return self.directory.snapshots
 
-    @property
-    def last(self) -> int:
-        return max([file.zxid for file in self.snapshots[-1:]] + [piece.last for piece in self.pieces], default=0)
+    def holding(self, zxid: int) -> Piece | None:
+        return next((piece for piece in self.pieces if piece.first <= zxid <= piece.last), None)
 
 
 def read_disk(server: int, directory: DataDir, notes: Notes) -> Disk:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from conformance.evidence import events as ev
+from conformance.replay.members import MemberList
 from conformance.replay.notes import STEP_NOT_ALLOWED, cite, who
 from conformance.replay.result import Finding
 from conformance.replay.rules import Refused, Tla, Walk, changed, entry, pair, replaced
@@ -24,11 +25,11 @@ def vote_of(event: ev.VoteReceived | ev.VoteSent) -> Tla:
 
 
 class ElectionWalk(Walk):
-    def __init__(self, run: Run, term: Term, epoch: int) -> None:
-        roster = run.members.of(term)
-        voters = roster.voters.union(*({vote.sender, vote.leader} for vote in _perhaps_heard(term))) & run.rules.servers
+    def __init__(self, run: Run, term: Term, epoch: int, members: MemberList) -> None:
+        named = {server for vote in _perhaps_heard(term) for server in (vote.sender, vote.leader)}
+        voters = (run.members.of(term).voters | named) & run.rules.servers
         observes = term.zxid is None or (term.role is not None and term.role.role == "observing")
-        module = run.rules.election(roster, voters - {term.server} if observes else voters | {term.server})
+        module = run.rules.election(members, voters - {term.server} if observes else voters | {term.server})
         super().__init__(module, module.initial)
         self.me = term.server
         self.cast: set[Tla] = set()
@@ -51,7 +52,7 @@ class ElectionWalk(Walk):
                 self.cast.add(self.peer["vote"])
                 return
 
-    def reaches(self, role: str, votes: list[ev.VoteReceived]) -> bool:
+    def reaches(self, role: ev.RoleTaken | None, votes: list[ev.VoteReceived]) -> bool:
         self.state = self.opening
         for vote in [None, *votes]:
             if vote:
@@ -59,7 +60,7 @@ class ElectionWalk(Walk):
             undecided = self.state
             if self.peer["finalizing"]:
                 self.can("Finalize", self.me)
-            if self.peer["state"] == role:
+            if role and self.peer["state"] == role.role.upper():
                 return True
             self.state = undecided
         return False
@@ -82,7 +83,7 @@ class Elections:
             return epoch
         self.epochs[term] = epoch
         try:
-            self._explain(term, ElectionWalk(self.run, term, epoch))
+            self._explain(term)
         except Refused as refusal:
             event = term.role or term.events[term.index(ev.ElectionStarted)]
             outcome = f"began {term.role.role}" if term.role else "began an election"
@@ -91,15 +92,26 @@ class Elections:
             self.run.notes.report(Finding(STEP_NOT_ALLOWED, summary, evidence, str(refusal), (term.server,)))
         return epoch
 
-    def _explain(self, term: Term, walk: ElectionWalk) -> None:
-        notes, votes = self.run.notes, _heard(term)
-        role = term.role.role.upper() if term.role else "never"
-        explained = any(walk.reaches(role, choice) for choice in _choices(term, votes))
-        self.cast[term.server] |= walk.cast
+    def walks(self, term: Term) -> Iterator[ElectionWalk]:
+        """From the start of the election, under each member list that it may have gone by."""
+        for members in sorted(
+            self.run.members.of(term).lists, key=lambda each: (len(each.voters), sorted(each.voters))
+        ):
+            yield ElectionWalk(self.run, term, self.epochs[term], members)
+
+    def _explain(self, term: Term) -> None:
+        notes, votes, explained = self.run.notes, _heard(term), False
+        for walk in self.walks(term):
+            explained = any(walk.reaches(term.role, choice) for choice in _choices(term, votes))
+            self.cast[term.server] |= walk.cast
+            if explained or not term.role:
+                break
         logged = len(term.kinds.get(ev.VoteReceived, ()))
         notes.events += 1 + logged + explained
         notes.checked["elections against fle.tla"] += bool(logged)
-        if explained or not term.role or not logged or term.opening == "unseen":
+        before = term.previous
+        queue_seen = term.opening == "start" or bool(before and (before.looking or before.opening == "start"))
+        if explained or not term.role or not logged or not queue_seen:
             return
         if not self.run.members.of(term).sure:
             what = f"An election of {who(term.server)} was not checked: it is not known which member list it went by."

@@ -23,10 +23,17 @@ _COROLLARIES = {"order-differs", "local-order-broken", "global-order-broken", "p
 
 def judge_reigns(run: Run) -> None:
     reigns = sorted((reign for reign in run.reigns if reign.whole), key=Reign.order)
-    odd = [(reign, run.reigns.by_epoch[reign.epoch][0]) for reign in run.reigns if not reign.whole]
+    pairs = dict.fromkeys(pairwise([*reigns[:1], *reigns]))
     run.notes.checked["epochs against the guarantees of zab.tla"] += len(reigns)
-    for earlier, later in [*pairwise([*reigns[:1], *reigns]), *odd]:
-        for stated in broken(run, _past(earlier, later)):
+    for rivals in run.reigns.by_epoch.values():
+        pairs |= dict.fromkeys(pairwise(sorted((reign for reign in rivals if reign.whole), key=Reign.order)))
+        pairs |= {(reign, rivals[0]): None for reign in rivals if not reign.whole}
+    for earlier, later in pairs:
+        failed = broken(run, _past(earlier, later, earlier.epoch, later.epoch)) if earlier.epoch <= later.epoch else []
+        if later.epoch <= earlier.epoch and later.relapses > earlier.relapses:
+            # The properties tell earlier from later by epoch, so show them the order in which it really happened.
+            failed += broken(run, _past(earlier, later, 0, 1))
+        for stated in dict.fromkeys(failed):
             report(run, [stated], _finding(run, stated, earlier, later))
 
 
@@ -71,14 +78,14 @@ def report(run: Run, failed: Iterable[Stated], finding: Finding) -> None:
         run.notes.report(finding.but(property=stated.id, allowed=stated.sentence))
 
 
-def _past(earlier: Reign, later: Reign) -> Tla:
-    both = (earlier, later)
+def _past(earlier: Reign, later: Reign, *epochs: int) -> Tla:
+    both = dict(zip((earlier, later), epochs, strict=True))
     # An unknown leader is given the benefit of being the same one.
     someone = next((reign.leader for reign in both if reign.leader is not None), -1)
-    established = [(r.epoch, someone if r.leader is None else r.leader, r.base) for r in both if r.whole]
+    established = [(both[r], someone if r.leader is None else r.leader, r.base) for r in both if r.whole]
     shared = _shared_zxids(earlier, later)
     proposed = [reign.end for reign in both] + [reign.strand.at(span.first) for span in shared for reign in both]
-    return past_of(established, proposed, [(reign.epoch, reign.delivered) for reign in both])
+    return past_of(established, proposed, [(epoch, reign.delivered) for reign, epoch in both.items()])
 
 
 def _shared_zxids(a: Reign, b: Reign) -> tuple[Span, ...]:
@@ -103,7 +110,7 @@ def _finding(run: Run, stated: Stated, earlier: Reign, later: Reign) -> Finding:
             left = earlier.delivered.spans(later.base)
             summary = (
                 f"{who(later.leader).capitalize()} established epoch {later.epoch} without {zxids(left)},"
-                f" committed before: {why_committed(earlier)}."
+                f" which had been committed. {_why_committed(earlier)}."
             )
             evidence = [later.sign, *(earlier.commit.evidence if earlier.commit else [earlier.sign])]
         case _ if left:
@@ -117,10 +124,10 @@ def _finding(run: Run, stated: Stated, earlier: Reign, later: Reign) -> Finding:
     return seen(summary, evidence, left, run.reigns.paths_of(left, MAX_PATHS))
 
 
-def why_committed(reign: Reign) -> str:
+def _why_committed(reign: Reign) -> str:
     if reign.commit:
-        return f"{reign.commit.zxid:#x} is known to be, because {reign.commit.why}"
-    return f"establishing epoch {reign.epoch} committed all that its leader held"
+        return f"That is known up to {reign.commit.zxid:#x}, because {reign.commit.why}"
+    return f"Establishing epoch {reign.epoch} committed all that its leader held"
 
 
 def _under(reign: Reign) -> str:

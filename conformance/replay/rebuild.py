@@ -205,9 +205,9 @@ class Rebuild:
         doubts = _Doubts(image, _end_of_writing(image, snapshot), {})
         for path in (*differing, *expected.keys() - found.keys()):
             node, wanted = found.get(path), expected.get(path)
-            if path.startswith(_OUTSIDE_TRANSACTIONS) or (wanted and wanted.mzxid > self.at):
+            if path.startswith(_OUTSIDE_TRANSACTIONS) or (wanted and max(wanted.czxid, wanted.mzxid) > self.at):
                 continue
-            if node and node.mzxid > self.at:
+            if node and max(node.czxid, node.mzxid) > self.at:
                 if not self._written_later(image.disk, path, node):
                     wrong[path] = node, wanted
             elif not node or (not wanted and not self.exact):
@@ -216,12 +216,18 @@ class Rebuild:
             elif not wanted or _differ(node, wanted, self.exact):
                 wrong[path] = node, wanted
         self.sightings.image(image.cite, wrong, tree.sessions)
-        self.doubts += [doubts] if doubts.nodes else []
+        if doubts.nodes and not self._overtaken(image.disk, snapshot):
+            self.doubts.append(doubts)
+
+    def _overtaken(self, disk: Disk, snapshot: Snapshot) -> bool:
+        """Whether the server lost its role while writing, and applied proposals that were then dropped."""
+        end = self.run.reigns.point(snapshot.digest_zxid, disk.server)
+        return bool(end and disk.holding(end.zxid) and not self.tip.includes(end))
 
     def _written_later(self, disk: Disk, path: str, node: Node) -> bool:
         """Whether a transaction that this server may have gone on to apply leaves the znode so."""
-        zxid = node.mzxid
-        own = next((piece for piece in disk.pieces if piece.first <= zxid <= piece.last), None)
+        zxid = max(node.czxid, node.mzxid)
+        own = disk.holding(zxid)
         reign = self.run.reigns.resolve(zxid, disk.server)
         if not own and not (reign and self.tip.includes(reign.strand.at(zxid))):
             last = self.run.last_reign

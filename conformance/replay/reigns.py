@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Reign:
     pieces: list[Piece] = field(default_factory=list)
     """One copy of each of its transactions that survives, in order."""
     commit: Commit | None = None
+    relapses: int = 0
+    """How often, before it, the cluster forgot its epochs and went back to an earlier one."""
     strand: Strand = ORIGIN.strand
     guessed: bool = False
     """The history that it began with is unknown, and `base` is one against which no evidence speaks."""
@@ -60,9 +62,9 @@ class Reign:
     def end(self) -> Point:
         return self.strand.at(self.last)
 
-    def order(self) -> tuple[int, int]:
-        """Of two reigns in one epoch, the one that got further is taken for the later."""
-        return self.epoch, self.last if self.whole else 0
+    def order(self) -> tuple[int, int, int]:
+        """Of two reigns that nothing else tells apart, the one that got further is taken for the later."""
+        return self.relapses, self.epoch, self.last if self.whole else 0
 
     def held(self, first: int, last: int) -> list[Piece]:
         """The surviving transactions between these zxids."""
@@ -94,6 +96,7 @@ class Reigns:
                 self._add(epoch_of(zxid), cite(event, term.server, f"shows zxid {zxid:#x}"))
         for term in every_term:
             self._join(term)
+        self._count_relapses(terms)
         self._sort_out(disks, terms)
         for zxid, _, term in shown:
             self._proposed(zxid, term.server, term)
@@ -193,6 +196,14 @@ class Reigns:
             reigns = [reign for reign in reigns if reign.term and _offered(reign.term, term)]
         if len(reigns) == 1:
             self.joined[term] = reigns[0]
+
+    def _count_relapses(self, terms: dict[int, list[Term]]) -> None:
+        """Epochs put reigns in order, until a server's log shows one that follows a reign of no lower epoch."""
+        joined = [dict.fromkeys(self.joined[term] for term in own if term in self.joined) for own in terms.values()]
+        successions = [succession for reigns in joined for succession in pairwise(reigns)]
+        if any(after.epoch <= before.epoch for before, after in successions):
+            for before, after in successions * len(terms):
+                after.relapses = max(after.relapses, before.relapses + (after.epoch <= before.epoch))
 
     def _sort_out(self, disks: list[Disk], terms: dict[int, list[Term]]) -> None:
         """Give every transaction on every disk to a reign, cutting pieces where their variant changes."""

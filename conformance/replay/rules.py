@@ -127,9 +127,9 @@ class Rules:
         constants = {"Server": self.servers, "Voter": voters, "IsQuorum": Substitute("ListedQuorum")}
         return Module(load(self.folder / "environment.tla", constants), self.taken)
 
-    def _election(self, roster: Roster, voters: frozenset[int]) -> Module:
+    def _election(self, members: MemberList, voters: frozenset[int]) -> Module:
         def is_quorum(_: int, servers: frozenset[int]) -> bool:
-            return self.maybe_quorum(roster, servers)
+            return self.quorate(members, servers)
 
         constants = {"Server": self.servers, "Voter": voters, "IsQuorum": is_quorum}
         return Module(load(self.folder / "fle.tla", constants), self.taken)

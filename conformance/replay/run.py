@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from conformance.evidence import events as ev
 from conformance.evidence.model import Evidence
 from conformance.replay.disks import Disk
 from conformance.replay.lineage import ORIGIN, Point
@@ -42,9 +43,19 @@ class Run:
                     found.setdefault(session, []).append((reign, zxid))
         return found
 
+    def saw_the_beginning(self, terms: list[Term]) -> bool:
+        """Whether a server's log is unbroken from an empty disk, and began before the cluster's first transaction."""
+        if not terms[0].fresh or any(term.opening == "unseen" for term in terms[1:]):
+            return False
+        first = next((term for term in terms if term in self.reigns.joined), None)
+        sync = first.first(ev.SyncReceived) if first else None
+        reign = self.reigns.joined[first] if first else None
+        if not reign or reign is not next(iter(self.reigns)) or not reign.term or reign.term.zxid != 0:
+            return False
+        return sync is None or (sync.zxid or 0) < reign.first
+
     @cached_property
     def last_reign(self) -> Reign | None:
-        """Of two in the last epoch, the one that got further."""
         return max(self.reigns, key=Reign.order, default=None)
 
     @property

@@ -40,6 +40,8 @@ class Seam(NamedTuple):
     """The zxid that comes before the piece on this disk."""
     found: Point
     expected: Point
+    mended: bool
+    """The server's log shows a snapshot that makes up for it, though that is not in the directory."""
 
 
 def stored_history(run: Run, disk: Disk) -> Stored:
@@ -50,11 +52,14 @@ def stored_history(run: Run, disk: Disk) -> Stored:
     for previous, piece in zip([None, *disk.pieces], disk.pieces, strict=False):
         live = piece.first > newest
         seam = _seam(run, diary, previous, piece, newest if live else 0)
-        proven = bool(seam and _judge(run, diary, seam, live))
+        proven = bool(seam and not seam.mended and _judge(run, diary, seam, live))
+        if seam and seam.mended and live:
+            what = f"The snapshot that {who(disk.server)} took before {piece.first:#x} is not in its data directory."
+            run.notes.leave_open(what, f"all of {disk.directory.name}")
         faulty |= proven and live
         if piece.last > max(newest, nominal.zxid):
             end = run.reigns.of(piece).strand.at(piece.last)
-            regular = history == nominal and not (seam and live and (previous or disk.snapshots))
+            regular = history == nominal and not (seam and live)
             first = max(piece.first, nominal.zxid + 1)
             history, nominal = end if regular else Strand(history, first, piece.variant).at(piece.last), end
     return Stored(disk, history, nominal, faulty)
@@ -71,11 +76,11 @@ class Diary:
     def __init__(self, run: Run, disk: Disk) -> None:
         terms = run.terms.get(disk.server, [])
         self.disk = disk
-        self.on_disk = [file.zxid for file in disk.snapshots]
+        self.names = {file.zxid for file in disk.snapshots}
         written = Counter(event.zxid for term in terms for event in term.all(ev.SnapshotWritten))
         serving = (event for term in terms for event in term.while_serving())
         periodic = Counter(event.zxid for event in serving if isinstance(event, ev.SnapshotWritten))
-        self.snapshots = sorted({*written, *self.on_disk})
+        self.snapshots = sorted({*written, *self.names})
         self.periodic = written.keys() - (written - periodic).keys()
         """These can make up for the end of a log that a crash cut short, but not for a gap within a file."""
         self.syncs = sorted(filter(None, map(_replaced_by_sync, terms)))
@@ -108,7 +113,8 @@ class Diary:
         return any(low <= since and piece.first <= high for low, high in self.watched)
 
     def _too_short_for_snap(self, seam: Seam) -> bool:
-        unpurged = self.on_disk[0] <= seam.after if self.on_disk else self.disk.directory.current_epoch is not None
+        oldest = self.disk.snapshots[:1]
+        unpurged = oldest[0].zxid <= seam.after if oldest else self.disk.directory.current_epoch is not None
         same_epoch = epoch_of(seam.after) == seam.piece.epoch
         return unpurged and same_epoch and (seam.piece.epoch == 0 or seam.piece.first - seam.after < COMMITTED_LOG)
 
@@ -119,7 +125,9 @@ def _replaced_by_sync(term: Term) -> tuple[int, int] | None:
     if not sync or sync.mode == "diff":
         return None
     later = (event for event in term.events[term.index(ev.SyncReceived) :] if isinstance(event, ev.SnapshotWritten))
-    return max(getattr(next(later, None), "zxid", 0), sync.zxid or 0), term.zxid or 0
+    if written := next(later, None):
+        return written.zxid, term.zxid or 0
+    return None if term.next else (sync.zxid or 0, term.zxid or 0)
 
 
 def _zxids_watched(run: Run, stretch: list[Term]) -> tuple[int, int]:
@@ -133,7 +141,7 @@ def _zxids_watched(run: Run, stretch: list[Term]) -> tuple[int, int]:
 
 
 def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot: int) -> Seam | None:
-    """The seam before this piece, unless there is none or it is explained."""
+    """The seam before this piece, unless there is none or a snapshot in the directory makes up for it."""
     reign, disk = run.reigns.of(piece), diary.disk
     expected = reign.strand.at(piece.first - 1)
     useless = diary.periodic if previous and previous.file is piece.file else set()
@@ -141,12 +149,15 @@ def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot
     after = max(previous.last if previous else 0, snapshot)
     found = run.reigns.of(previous).strand.at(after) if previous and after > snapshot else _place(run, disk, after)
     repeated = piece.first <= after and found.includes(reign.strand.at(piece.first))
-    if found == expected or repeated or (reign.guessed and piece.first == reign.first) or diary.synced_over(piece):
+    if found == expected or repeated or (reign.guessed and piece.first == reign.first):
         return None
     names = diary.snapshots[bisect_left(diary.snapshots, after) : bisect_left(diary.snapshots, piece.first)]
-    if any(run.reigns.point(name, disk.server) in (expected, None) for name in names if name not in useless):
+    mending = {
+        name for name in names if name not in useless and run.reigns.point(name, disk.server) in (expected, None)
+    }
+    if mending & diary.names:
         return None
-    return Seam(previous, piece, after, found, expected)
+    return Seam(previous, piece, after, found, expected, bool(mending) or diary.synced_over(piece))
 
 
 def _judge(run: Run, diary: Diary, seam: Seam, live: bool) -> bool:

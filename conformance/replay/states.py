@@ -4,7 +4,7 @@ from functools import partial
 
 from conformance.evidence.model import DataFile
 from conformance.replay.guarantees import seen
-from conformance.replay.lineage import Point
+from conformance.replay.lineage import Point, epoch_of
 from conformance.replay.notes import cite, who, zxids
 from conformance.replay.rebuild import Image, Rebuild, Timelines
 from conformance.replay.result import Cite, Span, Unchecked
@@ -52,11 +52,8 @@ def _images(run: Run, stored: Stored) -> list[Image]:
 
 def _on_own_branch(run: Run, stored: Stored, point: Point) -> Point:
     """Where one zxid has two transactions, the one in this server's own log is meant."""
-    if len(run.reigns.by_epoch.get(point.zxid >> 32, ())) > 1:
-        for piece in stored.disk.pieces:
-            if piece.first <= point.zxid <= piece.last:
-                return run.reigns.of(piece).strand.at(point.zxid)
-    return point
+    piece = stored.disk.holding(point.zxid) if len(run.reigns.by_epoch.get(epoch_of(point.zxid), ())) > 1 else None
+    return run.reigns.of(piece).strand.at(point.zxid) if piece else point
 
 
 def _read(run: Run, file: DataFile) -> Snapshot | None:

@@ -12,8 +12,8 @@ from math import inf
 from typing import NamedTuple
 
 from conformance.evidence import events as ev
-from conformance.replay.elections import Elections, ElectionWalk, vote_of
-from conformance.replay.lineage import ORIGIN, epoch_of
+from conformance.replay.elections import Elections, vote_of
+from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import STEP_NOT_ALLOWED, cite, who
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Finding
@@ -71,6 +71,7 @@ class _Sender:
         self.epochs = {reign.epoch for term in terms if (reign := run.reigns.joined.get(term))}
         self.epochs |= {elections.epochs[term] for term in terms if term in elections.epochs}
         self.any_epoch = any(ev.SyncReceived in term.kinds and term not in run.reigns.joined for term in terms)
+        self.any_epoch |= any(term.current_epoch is None for term in terms if term in elections.epochs)
         self.ceiling = ceiling
         self.heard: dict[tuple[int, int], list[tuple[Term, ev.VoteReceived]]] = defaultdict(list)
         for term in terms:
@@ -111,7 +112,7 @@ class _Sender:
         if vote.sender_role != "looking" or term not in self.elections.epochs or term.current_epoch is None:
             return True
         try:
-            walk = ElectionWalk(self.run, term, self.elections.epochs[term])
+            walk = next(self.elections.walks(term))
         except Refused:
             return True  # Reported with the election.
         walk.hear(vote.but(round=max(vote.round, walk.peer["round"])))
@@ -122,8 +123,6 @@ class _Causes:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.causes: list[Cause] = []
-        self.unmatched: set[tuple[Reign, int]] = set()
-        """A reign and a learner, whose logs do not show the same syncs."""
         self._match_syncs()
         self._reach = cache(self._reach_uncached)
 
@@ -142,7 +141,6 @@ class _Causes:
         for key, positions in offers.items():
             reign, learner, _ = key
             if len(positions) != len(taken[key]) or not reign.term:
-                self.unmatched.add((reign, learner))
                 continue
             leader = reign.term
             for position, term in zip(positions, taken[key], strict=True):
@@ -173,11 +171,4 @@ class _Causes:
                     before[server] = position
             if known == (after, before):
                 break
-        return dict.fromkeys(before, -inf) if self._saw_the_beginning(stretch[0]) else after, before
-
-    def _saw_the_beginning(self, terms: list[Term]) -> bool:
-        """Whether it began on an empty disk and took part in the very first epoch, with no earlier life in it."""
-        first = next((reign for term in terms if (reign := self.run.reigns.joined.get(term))), None)
-        if not (terms[0].fresh and first and first.term and first is next(iter(self.run.reigns))):
-            return False
-        return first.base == ORIGIN and not first.guessed and (first, terms[0].server) not in self.unmatched
+        return dict.fromkeys(before, -inf) if self.run.saw_the_beginning(stretch[0]) else after, before
