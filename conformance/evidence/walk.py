@@ -224,10 +224,10 @@ class _WholeHeader(tarfile.TarInfo):
     """Left to itself, tarfile takes a cut or damaged header for the end of the archive."""
 
     @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_WholeHeader":
+    def fromtarfile(cls, archive: tarfile.TarFile) -> "_WholeHeader":
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):
+            if type(error).__name__ == "EOFHeaderError":
                 raise
             raise tarfile.ReadError(error) from None
