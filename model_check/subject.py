@@ -104,7 +104,7 @@ def _checked(entry: Entry, name: str, value: Bound) -> Bound:
         raise unknown("bound", name, entry.bounds, f"{entry.name} takes")
     default = entry.bounds[name]
     is_count = type(value) is int and value >= 0
-    if name == "servers" and not (is_count and 1 <= int(value) <= MOST_SERVERS):
+    if name in ("servers", "clients") and not (is_count and 1 <= int(value) <= MOST_SERVERS):
         wanted = f"between 1 and {MOST_SERVERS}"
     elif name == "observers" and not (is_count and int(value) <= MOST_SERVERS):
         wanted = f"between 0 and {MOST_SERVERS}"

@@ -64,3 +64,11 @@ def test_a_file_saved_with_a_byte_order_mark_and_crlf_gives_the_same_result(tuto
 def test_liveness_is_checked_without_being_asked(edited):
     found = zab("check", edited("send(sender, number)", "pass"), "--json").json
     assert (found["property"], found["loop"]) == ("unsettled", len(found["trace"]))
+
+
+def test_a_rule_of_the_core_is_vetted_too(tutorial):
+    hasty = (tutorial / "hasty.py").read_text()
+    (tutorial / "dice.py").write_text("import random\n" + hasty.replace(">= 1", ">= 1 + random.random()"))
+    assert "is not deterministic" in refusal("check", "dice.py")
+    (tutorial / "stranger.py").write_text(hasty.replace("Hasty(Peer)", "Hasty"))
+    assert "must be a subclass of refimpl.zab" in refusal("check", "stranger.py")

@@ -11,7 +11,7 @@ from zabkit.outcome import EXIT_CODES, json_option, print_json, spec_option
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 _GRAPH_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gv")
-_BOUNDS = ("servers", "observers", "txns", "epochs", "rounds", "faults")
+_BOUNDS = ("servers", "observers", "clients", "txns", "epochs", "rounds", "faults")
 _SMALLEST_MEMORY = 10**8
 
 
@@ -60,6 +60,7 @@ def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tup
 @click.argument("model", required=False)
 @click.option("--servers", metavar="N", help="Voting servers.")
 @click.option("--observers", metavar="N", help="Servers that do not vote.")
+@click.option("--clients", metavar="N", help="Clients, in the models of sessions and recipes.")
 @click.option("--txns", metavar="N", help="Transactions that may be proposed.")
 @click.option("--epochs", metavar="N", help="The highest epoch.")
 @click.option("--rounds", metavar="N", help="Rounds of the real election.")
