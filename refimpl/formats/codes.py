@@ -60,7 +60,7 @@ class Code(IntEnum):
 
 
 class Refused(Exception):
-    """A request fails, and the client is told why."""
+    """A request fails, and the client is told why. A Java leader may give a code that is not listed here."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: int) -> None:
         self.code = code

@@ -6,7 +6,11 @@ class FormatError(ValueError):
 
 
 class Truncated(FormatError):
-    """The bytes end in the middle of a record."""
+    """The bytes end in the middle of a record. It reaches at least to the position `needed`, where that is known."""
+
+    def __init__(self, message: str, needed: int = 0) -> None:
+        super().__init__(message)
+        self.needed = needed
 
 
 class Foreign(FormatError):

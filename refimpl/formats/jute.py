@@ -84,9 +84,9 @@ _READER = """
 def compiled(data, at):
     try:{body}
     except struct.error:
-        raise Truncated("a record ends early") from None
+        raise Truncated("a record ends early", at) from None
     if at > len(data):
-        raise Truncated("a record ends early")
+        raise Truncated("a record ends early", at)
     return {result}, at"""
 
 

@@ -26,6 +26,7 @@ _SEAL_SIZE = LONG.size + len(_SLASH)
 _DIGEST_BLOCK = struct.Struct(">qiq")
 _STAT = struct.Struct(">qqqqqiiiqq")
 _OPEN_ID = -1
+_LARGEST_TABLE = 5_000_000
 
 LOST_ACL = (Ace(0, ANYONE),)
 """Stands for an ACL that a fuzzy snapshot names but does not hold. Replaying the log restores the real one."""
@@ -76,14 +77,20 @@ class ImageParser:
         self.snapshot = Snapshot()
         self._data = b""
         self._at = 0
+        self._arrived: list[bytes] = []
+        self._missing = 0
         self._steps = self._image()
 
     def feed(self, chunk: bytes) -> bytes | None:
         """None while the image is incomplete; then the bytes that follow it."""
-        self._data, self._at = self._data[self._at :] + chunk, 0
+        self._arrived.append(chunk)
+        self._missing -= len(chunk)
+        if self._missing > 0:
+            return None
+        self._data, self._at, self._arrived = b"".join([self._data[self._at :], *self._arrived]), 0, []
         if next(self._steps, True):
             return self._data[self._at :]
-        if len(self._data) - self._at > MAX_RECORD:
+        if len(self._data) - self._at + self._missing > MAX_RECORD:
             raise TooLarge(f"a record is longer than {MAX_RECORD >> 20} MiB")
         return None
 
@@ -92,16 +99,21 @@ class ImageParser:
             try:
                 value, self._at = reader(kind)(self._data, self._at)
                 return value
-            except Truncated:
+            except Truncated as short:
+                self._missing = short.needed - len(self._data)
                 yield
 
     def _table(self, kind: type[Value]) -> Generator[None, None, dict[int, Any]]:
         table: dict[int, Any] = {}
+        size = 0
         for _ in range((yield from self._take(Int))):
             key, value = astuple((yield from self._take(kind)))
             if key in table:
                 raise FormatError("it lists a session or an ACL twice")
             table[key] = value
+            size += 1 + (len(value) if isinstance(value, tuple) else 0)
+            if size > _LARGEST_TABLE:
+                raise TooLarge(f"it lists over {_LARGEST_TABLE:,} sessions or ACL entries")
         return table
 
     def _image(self) -> Iterator[None]:
@@ -127,7 +139,8 @@ class ImageParser:
                 if (path or "/") in nodes or (path and not (slash and name and (parent or "/") in nodes)):
                     raise FormatError("a node comes twice, or before its parent")
                 nodes[path or "/"] = Node(stored.data, acls.get(stored.acl, LOST_ACL), *astuple(stored)[2:])
-        except Truncated:
+        except Truncated as short:
+            self._missing = short.needed - len(data)
             return False
 
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Annotated
 from zlib import crc32
 
+from refimpl.formats.errors import TooLarge
 from refimpl.formats.jute import Buffer, Custom, Int, Long, reader, wrap32, writer
 from refimpl.value import Value
 
@@ -35,6 +36,7 @@ OPEN_ACL = (Ace(ALL, ANYONE),)
 _read_entries, _write_entries = reader(tuple[Ace, ...]), writer(tuple[Ace, ...])
 _OPEN_BYTES = _write_entries(OPEN_ACL)
 _OPEN_SIZE = len(_OPEN_BYTES)
+_LONGEST_ACL = 100_000  # more than fits in a request
 
 
 @lru_cache(maxsize=256)
@@ -46,6 +48,8 @@ def _read_acl(data: bytes, at: int) -> tuple[tuple[Ace, ...], int]:
     """A tree has few distinct ACLs, mostly the open one, so its nodes share them."""
     if data[at : at + _OPEN_SIZE] == _OPEN_BYTES:
         return OPEN_ACL, at + _OPEN_SIZE
+    if reader(Int)(data, at)[0] > _LONGEST_ACL:
+        raise TooLarge(f"an ACL has over {_LONGEST_ACL:,} entries")
     acl, at = _read_entries(data, at)
     return _shared(acl), at
 

@@ -209,7 +209,7 @@ class Client(Link):
         try:
             self._reply(txn.cxid, Code.OK, replies.to_write(txn, changes, self.service.tree))
         except Refused as refusal:
-            if refusal.code is Code.SESSION_MOVED:
+            if refusal.code == Code.SESSION_MOVED:
                 self.service.step(ev.Moved(self.number, self.session))
             self._reply(txn.cxid, refusal.code)
         self._answer_reads()

@@ -29,6 +29,7 @@ _read_packet = reader(Packet)
 _CONNECT_TRIES, _RETRY_DELAY = 5, 0.1
 _STRANGER_S_BUFFER = 1024
 _SESSION_TIMEOUT_SIZE = 12
+_LONGEST_LAG = 1 << 30  # bytes; more than any DIFF
 
 
 class QuorumLink(Link):
@@ -204,6 +205,8 @@ class LinkToLearner(QuorumLink):
     def flush(self) -> None:
         if not self._streaming:
             super().flush()
+        if self.transport and self.transport.get_write_buffer_size() > _LONGEST_LAG:
+            self.transport.abort()
 
     def pause_writing(self) -> None:
         self._writable.clear()

@@ -33,7 +33,7 @@ def to_write(txn: t.Txn, changes: list[Change], tree: Tree) -> bytes:
     own = (change for change in changes if change.event is not Event.CHILDREN_CHANGED)
     body = txn.body
     if type(body) is t.Error:
-        raise Refused(Code(body.code))
+        raise Refused(body.code)
     if type(body) is t.SetAcl:
         return encode(tree.stat(body.path))
     if type(body) is not t.Multi:

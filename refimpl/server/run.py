@@ -85,9 +85,9 @@ async def _start(settings: Settings, log: IO[str], cleanup: ExitStack) -> Host:
     if me:
         journal.info("QuorumCnxManager", f"{me.id} is accepting connections now, my election bind port: /{me.election}")
         journal.thread = f"QuorumPeer[myid={me.id}](plain={settings.client})(secure=disabled)"
+    host.start()
     for listener in listeners:
         await listener.start_serving()
-    host.start()
     return host
 
 

@@ -102,6 +102,7 @@ class Storage:
         start = max((first for first, _ in logs if first <= zxid + 1), default=0)
         for path in (path for first, path in logs if first >= start):
             with opened(path) as stream:
+                os.fsync(stream)  # The last run may have been killed between a write and its fsync.
                 log = LogReader(stream)
                 yield from ((path, payload) for _, payloads in log.blocks() for payload in payloads)
             if log.ending.kind not in ("clean", "torn"):
@@ -207,6 +208,7 @@ def _files(folder: Path, prefix: str) -> list[tuple[int, Path]]:
 def _lock(folder: Path) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     _sync_folder(folder.parent)
+    _sync_folder(folder)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -63,6 +63,13 @@ def test_endless_zeros_are_refused_at_once(name):
         read(b"".join(compression.compress(plain, name)), name)
 
 
+def test_huge_lengths_are_refused_before_their_bytes_are_read():
+    no_sessions = INT.pack(0)
+    for image in (INT.pack(0) + INT.pack(2**30), INT.pack(1) + bytes(8) + INT.pack(2**30)):
+        with pytest.raises(TooLarge):
+            ImageParser().feed(no_sessions + image)
+
+
 def test_expansion_is_limited(monkeypatch):
     monkeypatch.setattr(compression, "FREE_EXPANSION", 1 << 20)
     bomb = Snapshot({}, {"/": Node()} | {f"/{n}": Node(bytes(1 << 20)) for n in range(16)})

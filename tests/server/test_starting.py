@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import subprocess
+from itertools import product
 
 import psutil
 import pytest
@@ -15,7 +16,7 @@ from conformance.record.programs import reference
 from refimpl.formats import requests as r
 from refimpl.formats import txn as t
 from refimpl.formats.codes import Op
-from refimpl.formats.config import Address
+from refimpl.formats.config import Address, read_config
 from refimpl.formats.znode import OPEN_ACL
 from refimpl.server.journal import Journal
 from refimpl.server.settings import Fatal, load_settings
@@ -181,3 +182,19 @@ def test_damaged_data_is_refused_and_left_alone(name, damage, cause, storage, tm
 def test_one_server_at_a_time_uses_a_data_directory(storage, config):
     with pytest.raises(Fatal, match="in use"):
         Storage(load_settings(config()), Journal(io.StringIO(), 1))
+
+
+JUNK = [b"GET / HTTP/1.1\r\n\r\n" * 100, b"\xff" * 64, bytes(64), bytes(7) + b"\2" + b"\x7f" * 2000]
+
+
+def test_junk_on_the_peer_ports_costs_only_its_connection(tmp_path):
+    with Ensemble(tmp_path, [reference()] * 2, observers=1) as ensemble:
+        ensemble.start(1)
+        ensemble.wait_until_serving(1)
+        with (ensemble.home(1) / "zoo.cfg").open("rb") as stream:
+            me = read_config(stream).membership.members[0]
+        for address, junk in product((me.quorum, me.election), JUNK):
+            with socket.create_connection((address.host, address.port), timeout=10) as connection:
+                connection.sendall(junk)
+                assert connection.recv(1) == b""
+        assert ensemble.status(1)["Mode"] == "leader"
