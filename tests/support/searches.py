@@ -1,0 +1,17 @@
+"""Searches of the models and variants that ship. Each runs once, however many tests look at it."""
+
+from functools import cache
+
+from model_check.engine.result import Options
+from zabkit.checking import check
+
+# No search here should come near it. It turns a runaway into a failure.
+LIMIT = 300
+
+
+@cache
+def searched(model, variant=None, only=None, reduce=True):
+    options = Options(reduce=reduce, time_limit=LIMIT)
+    checked = check(model, variant=variant, properties=[only] if only else [], options=options)
+    object.__setattr__(checked.result, "explored", tuple)  # let go of the search's tables
+    return checked
