@@ -90,6 +90,7 @@ class Search:
             stopped = self._explore()
             if not stopped and not memo.failure:
                 lasso = self._lasso()
+                stopped = self._watch.stop if self._unjudged else None
         except MemoryError:
             stopped = Stop.MEMORY
         except OSError as error:
@@ -150,6 +151,8 @@ class Search:
         assert isinstance(self._explorer, Threads)
         cycles = Cycles(self._explorer.graph, self._budget, len(memo.signals))
         for goal in memo.questions.goals:
+            if self._should_stop():
+                break
             lasso = cycles.lasso(goal.bit)
             self._unjudged.remove(goal.id)
             if lasso:
@@ -186,7 +189,7 @@ class Search:
             met_bound=totals.met_bound,
             reductions=memo.reductions,
             workers=self._explorer.workers,
-            values=memo.value_counts(),
+            values=memo.values.counts(),
             notes=tuple(self._notes),
             figures={"peak_memory": self._watch.peak_memory, "reactions": len(memo.reactions), **figures},
             explored=partial(memo.explored, totals.used),

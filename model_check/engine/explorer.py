@@ -16,7 +16,7 @@ from model_check.engine.memo import Memo
 from model_check.engine.piles import Block, Budget, Pile
 from model_check.engine.store import Store, unpacked
 from model_check.engine.watch import Counts
-from model_check.engine.worker import Harvest, Totals, Worker, mode_of
+from model_check.engine.worker import REACH, Harvest, Totals, Worker, mode_of
 
 SHARE = 2048  # states that are worth waking another thread for
 
@@ -67,11 +67,12 @@ class Threads:
         self._replica.absorb(self._memo.facts())
         while store.current.count:
             busy = self._workers[: 1 + store.current.count // SHARE]
-            store.make_room(self._headroom(busy))
+            headroom = REACH * len(busy)
+            store.make_room(headroom)
             self._halt = False
-            helpers = [self._pool.submit(self._work, worker, busy, bool) for worker in busy[1:]]
+            helpers = [self._pool.submit(self._work, worker, headroom, bool) for worker in busy[1:]]
             try:
-                self._work(busy[0], busy, pause)
+                self._work(busy[0], headroom, pause)
             finally:
                 self._halt |= store.current.count > 0
                 wait(helpers)
@@ -82,11 +83,7 @@ class Threads:
         store.settle()
         return not store.current.count
 
-    @staticmethod
-    def _headroom(busy: list[Worker]) -> int:
-        return sum(worker.reach for worker in busy)
-
-    def _work(self, worker: Worker, busy: list[Worker], pause: Callable[[], bool]) -> None:
+    def _work(self, worker: Worker, headroom: int, pause: Callable[[], bool]) -> None:
         store = self._store
         try:
             while not self._halt and (block := store.current.take()):
@@ -96,7 +93,7 @@ class Threads:
                     harvest = worker.expand(self._replica.tables, store.seen.table, rows, serials, todo)
                     self._reap(harvest)
                     todo = np.concatenate((harvest.put_off, harvest.rest))
-                    if pause() or not store.seen.has_room(self._headroom(busy)):
+                    if pause() or not store.seen.has_room(headroom) or store.seen.should_shrink(headroom):
                         self._halt = True
                 if len(todo):
                     store.current.put(block[0][todo], serials[todo])

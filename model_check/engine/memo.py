@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from model_check.engine import layout
-from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, scramble, wrap
+from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, wrap
 from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, Signal, State, Urge
-from model_check.engine.naming import require_same_type, stable_text, unhashable
+from model_check.engine.naming import stable_text, unhashable
 from model_check.engine.questions import Claim, Question, Questions
 from model_check.engine.result import CheckError, Explored, endless_step
+from model_check.engine.values import Values
 
 URGES = {Urge.FAIR: layout.FAIR, Urge.OPTIONAL: layout.OPTIONAL, Urge.FAULT: layout.FAULT}
 REFUSALS = {Refusal.DISABLED: layout.DISABLED, Refusal.BOUND: layout.BOUND}
@@ -58,14 +59,7 @@ class Memo:
         self.symmetries = model.symmetries if reduce else ()
         self.partial_order = reduce and declares_eager(model)
         self.reductions = ("symmetry",) * bool(self.symmetries) + ("partial order",) * self.partial_order
-        self._cells = {cell.name: index for index, cell in enumerate(model.cells)}
-        if len(self._cells) < len(model.cells) or not 0 < len(model.cells) <= layout.CELL:
-            raise CheckError(f"a model needs from 1 to {layout.CELL} cells, each with a name of its own")
-
-        self.values: list[Hashable] = [None]
-        self._cell_of, self._prints = [0], [0]
-        self._numbers: list[dict[Hashable, int]] = [{} for _ in model.cells]
-        self._imaged: set[int] = set()
+        self.values = Values(model, self.symmetries)
         self.signals: list[Signal] = [Signal("", None)]
         self._words: dict[tuple[str, type, Hashable], int] = {}
         self._runs: dict[tuple[int, ...], int] = {}
@@ -73,7 +67,7 @@ class Memo:
 
         self.moves: dict[int, tuple[int, ...]] = {}
         self.reactions: dict[int, Outcome] = {}
-        self.questions = Questions(model, self.values, liveness)
+        self.questions = Questions(model, self.values.things, liveness)
         self._asked: dict[int, int] = {}
         self.checked = tuple(claim.id for claim in self.questions.claims)
         self.failure: Failure | None = None
@@ -91,9 +85,9 @@ class Memo:
     def learn_reaction(self, key: int, serial: int) -> Outcome:
         """React to `key`, which is needed in the state with this serial number."""
         value, (name, input) = key >> SIGNAL_BITS, self.signals[key & SIGNAL]
-        cell = self._cell_of[value]
+        cell = self.values.cell_of[value]
         try:
-            reaction = self._react(self.model.cells[cell], self.values[value], input)
+            reaction = self._react(self.model.cells[cell], self.values.things[value], input)
         except (CheckError, MemoryError):
             raise
         except Exception:
@@ -106,7 +100,7 @@ class Memo:
         self.reactions[key] = outcome
         self.lessons.extend((serial, key))
         after = outcome.after
-        change = wrap(self._prints[after] - self._prints[value])
+        change = wrap(self.values.words[after] - self.values.words[value])
         sent = self._run(outcome.sent) | outcome.status
         self._fresh["reactions"] += (key, change, len(self.reactions) << 32 | after, sent)
         self._fresh["traits"].append(self._traits(cell, value, input, outcome) if self.partial_order else 0)
@@ -119,7 +113,7 @@ class Memo:
             if value not in self.moves:
                 moves = self.moves[value] = self._moves(cell, value, serial)
                 words = self.questions.describe(cell, value)
-                self._fresh["values"] += (value, self._run(moves), self._prints[value], *words)
+                self._fresh["values"] += (value, self._run(moves), self.values.words[value], *words)
         for question in self.questions.open:
             if (key := self.questions.key(question, row)) not in self._asked:
                 self._asked[key] = self._answer(question, row, serial)
@@ -209,7 +203,7 @@ class Memo:
     def _moves(self, index: int, value: int, serial: int) -> tuple[int, ...]:
         cell = self.model.cells[index]
         try:
-            moves = list(cell.moves(self.values[value]))
+            moves = list(cell.moves(self.values.things[value]))
         except Exception:
             self._fail_in_step(serial)
             return ()
@@ -239,7 +233,7 @@ class Memo:
     def _traits(self, index: int, before: int, input: Hashable, outcome: Outcome) -> int:
         if outcome.status:
             return 0
-        cell, old, new = self.model.cells[index], self.values[before], self.values[outcome.after]
+        cell, old, new = self.model.cells[index], self.values.things[before], self.values.things[outcome.after]
         least = min(cell.backlog(old), cell.backlog(new))
         if least < 0:
             raise CheckError(f"{cell.name} has a backlog of {least}, which is below zero")
@@ -253,53 +247,30 @@ class Memo:
 
     def _value(self, cell: int, value: Hashable) -> int:
         """The number of a value that a cell can take, whose images the kernel will then need."""
-        number = self._number(cell, value)
-        if self.symmetries and number not in self._imaged:
-            self._imaged.add(number)
-            self._fresh["images"] += (number, *self._images(number))
-        return number
-
-    def _images(self, number: int) -> list[int]:
-        name, value = self.model.cells[self._cell_of[number]].name, self.values[number]
-        images = [self._number(self._cells[by.cells.get(name, name)], by.rename(value)) for by in self.symmetries]
-        return [self._prints[image] for image in (number, *images)]
-
-    def _number(self, cell: int, value: Hashable) -> int:
-        try:
-            number = self._numbers[cell].setdefault(value, len(self.values))
-        except TypeError as error:
-            raise unhashable(f"{self.model.cells[cell].name}'s value {value!r}", error) from None
-        if number == len(self.values):
-            self.values.append(value)
-            self._cell_of.append(cell)
-            self._prints.append(scramble(number))
-        else:
-            require_same_type(self.values[number], value, self.model.cells[cell].name)
+        number = self.values.number(cell, value)
+        if self.symmetries and number not in self.values.images:
+            self._fresh["images"] += (number, *self.values.image_words(number))
         return number
 
     def _signals(self, sender: str, signals: Sequence[Signal]) -> tuple[int, ...]:
         keys = [(cell, type(input), input) for cell, input in signals]
         try:
-            return tuple([self._words[key] for key in keys])
+            new = [(cell, input) for cell, kind, input in keys if (cell, kind, input) not in self._words]
         except TypeError as error:
             raise unhashable(f"an input that {sender} gives", error) from None
-        except KeyError:
-            # They may come from a set, whose order differs from one process to the next.
-            for cell, input in sorted(signals, key=stable_text):
-                self._add_signal(sender, cell, input)
-            return self._signals(sender, signals)
+        # They may come from a set, whose order differs from one process to the next.
+        for cell, input in sorted(new, key=stable_text) if len(new) > 1 else new:
+            self._add_signal(sender, cell, input)
+        return tuple([self._words[key] for key in keys])
 
     def _add_signal(self, sender: str, cell: str, input: Hashable) -> None:
-        if cell not in self._cells:
+        if cell not in self.values.cells:
             raise CheckError(f"{sender} signals {cell!r}, which is not a cell of the model")
         if len(self.signals) > SIGNAL:
             raise CheckError(f"the model has more than {SIGNAL} different inputs")
-        word = self._cells[cell] << layout.CELL_SHIFT | len(self.signals)
-        try:
-            if self._words.setdefault((cell, type(input), input), word) == word:
-                self.signals.append(Signal(cell, input))
-        except TypeError as error:
-            raise unhashable(f"{sender}'s input {input!r}", error) from None
+        word = self.values.cells[cell] << layout.CELL_SHIFT | len(self.signals)
+        if self._words.setdefault((cell, type(input), input), word) == word:
+            self.signals.append(Signal(cell, input))
 
     def _run(self, words: tuple[int, ...]) -> int:
         if (run := self._runs.get(words)) is None:
@@ -312,19 +283,16 @@ class Memo:
 
     def fingerprint(self, row: Sequence[int]) -> int:
         """As the kernel computes it."""
-        sums = [wrap(sum(words)) for words in zip(*map(self._images, row), strict=True)]
+        sums = [wrap(sum(words)) for words in zip(*map(self.values.image_words, row), strict=True)]
         return wrap(min(sums) * layout.GOLDEN) if self.symmetries else sums[0]
 
     def state(self, row: Sequence[int]) -> State:
-        return {name: self.values[value] for name, value in zip(self._cells, row, strict=True)}
+        return {name: self.values.things[value] for name, value in zip(self.values.cells, row, strict=True)}
 
     def samples(self, count: int) -> list[State]:
         """About this many reachable states, each of which had something new in it."""
         starts = self._examples[:: len(self._examples) // count + 1]
-        return [self.state(self.lessons[start : start + len(self._cells)]) for start in starts]
-
-    def value_counts(self) -> dict[str, int]:
-        return {name: len(numbers) for name, numbers in zip(self._cells, self._numbers, strict=True)}
+        return [self.state(self.lessons[start : start + len(self.values.cells)]) for start in starts]
 
     def explored(self, used: Array) -> Iterator[Explored]:
         for (key, outcome), happened in zip(self.reactions.items(), used[1:].tolist(), strict=False):
@@ -332,12 +300,15 @@ class Memo:
                 name, input = self.signals[key & SIGNAL]
                 signals = tuple(self.signals[word & SIGNAL] for word in outcome.sent)
                 yield Explored(
-                    name, self.values[key >> SIGNAL_BITS], input, Reaction(self.values[outcome.after], signals)
+                    name,
+                    self.values.things[key >> SIGNAL_BITS],
+                    input,
+                    Reaction(self.values.things[outcome.after], signals),
                 )
 
     def digest(self) -> int:
         """A checksum of all that was learned. Signals to different cells may be sent in any order."""
-        words = array("q", [self._answers_digest, len(self.values), *self.witnesses.values()])
+        words = array("q", [self._answers_digest, len(self.values.things), *self.witnesses.values()])
         for moves in self.moves.values():
             words.extend((len(moves), *moves))
         for outcome in self.reactions.values():

@@ -1,7 +1,6 @@
-"""Numbers for values, in the order they are met, and names that are the same in every process."""
+"""Text for values that is the same in every process."""
 
 import dataclasses
-from collections.abc import Hashable
 from enum import Enum
 
 from model_check.engine.result import CheckError
@@ -26,9 +25,3 @@ def stable_text(thing: object) -> str:
 
 def unhashable(what: str, error: TypeError) -> CheckError:
     return CheckError(f"{what} is not hashable ({error}): use tuples, frozensets and frozen records")
-
-
-def require_same_type(known: Hashable, new: Hashable, what: str) -> None:
-    """Named tuples of different types can be equal, and the search would take one for the other."""
-    if type(known) is not type(new) and isinstance(new, tuple):
-        raise CheckError(f"{what} can be {known!r} or {new!r}, which Python takes to be equal: use frozen records")

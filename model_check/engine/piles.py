@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from model_check.engine.layout import Array
 Block = tuple[Array, ...]
 
 SAFE_SHARE = 0.7  # of the memory that is free when a search starts
-TABLE_SHARE, PILE_SHARE = 0.6, 0.2  # of what the budget leaves; the rest is for the memo and for scratch space
+TABLE_SHARE, PILE_SHARE = 0.55, 0.15  # of what the budget leaves; the rest is for the memo and for scratch space
+PRESSED = 0.92  # of the limit
 CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -40,6 +42,13 @@ class Budget:
         self.piles = int(PILE_SHARE * spare)  # what they may still take
         self.spilled = 0  # bytes written
         self.lock = threading.Lock()
+        self._pressed, self._looked = False, 0.0
+
+    def is_pressed(self) -> bool:
+        """Whether the process is close to its limit, as when the memo has grown large. Cheap to ask often."""
+        if self._pressed or time.monotonic() > self._looked + 0.02:
+            self._pressed, self._looked = resident() > PRESSED * self.limit, time.monotonic()
+        return self._pressed
 
 
 class _Filed(NamedTuple):

@@ -29,11 +29,14 @@ class Seen:
     def has_room(self, more: int) -> bool:
         return self.load + more <= FULL * len(self.table)
 
+    def should_shrink(self, more: int) -> bool:
+        return len(self.table) // SLICE // 2 * SLICE * FULL >= more and self._budget.is_pressed()
+
     def grow(self, more: int) -> bool:
         """Make room for `more`, if the budget allows. An empty table may exceed it: there is nothing to spill."""
         needed = int((self.load + more) / FULL) // SLICE + 1
         slices = len(self.table) // SLICE
-        free = max(0, int(0.85 * self._budget.limit) - resident())
+        free = max(0, int(0.8 * self._budget.limit) - resident())
         affordable = min(self._budget.table // HUGE_PAGE, slices + free // HUGE_PAGE)
         size = min(max(needed, 2 * slices), affordable)
         if size < max(needed, slices * 9 / 8):
@@ -78,6 +81,11 @@ class Seen:
             if len(prints):
                 self.filed.put(prints)
         self.clear()
+
+    def shrink(self) -> None:
+        """Halve an empty table, for good."""
+        self.table = zeros(len(self.table) // SLICE // 2 * SLICE)
+        self._budget.table, self._budget.piles = self.table.nbytes, -self._budget.limit
 
     def clear(self) -> None:
         self.table[:] = self.load = 0

@@ -16,7 +16,7 @@ from model_check.engine.result import CheckError
 from model_check.engine.seen import Seen
 from model_check.engine.store import Store, unpacked
 from model_check.engine.watch import Counts
-from model_check.engine.worker import Totals, Worker, joined
+from model_check.engine.worker import REACH, Totals, Worker, joined
 
 ROUND_SECONDS = 0.1
 RECENT = 1 << 21  # how many successors a shard remembers having sent
@@ -66,7 +66,7 @@ class Shard:
         while time.monotonic() < end and (block := self._store.current.take()):
             (rows, serials), todo = unpacked(block), np.arange(len(block[0]))
             while len(todo):
-                if not self._recent.has_room(self._worker.reach):
+                if not self._recent.has_room(REACH):
                     self._recent.clear()
                 harvest = self._worker.expand(self._replica.tables, self._recent.table, rows, serials, todo)
                 found += [self._noted(harvest.found)] if harvest.found else []

@@ -106,7 +106,7 @@ class Simulation:
             reached={p.id: p.id in self._witnesses for p in self._model.properties if p.kind is Kind.SOMETIMES},
             witnesses={id: Trace(follow(self._model, signals)) for id, signals in wanted.items()},
             met_bound=self._walker.met_bound,
-            values=self._walker.memo.value_counts(),
+            values=self._walker.memo.values.counts(),
             figures={"walks": self._walks, "peak_memory": max(self._watch.peak_memory, resident())},
         )
 

@@ -102,10 +102,16 @@ class Store:
 
     def make_room(self, more: int) -> None:
         """No kernel may be running."""
+        if self.seen.should_shrink(more):
+            self._spill()
+            self.seen.shrink()
         while not self.seen.has_room(more) and not self.seen.grow(more):
-            stale = self.seen.stale()
-            self.settle(stale)
-            self.seen.spill(stale)
+            self._spill()
+
+    def _spill(self) -> None:
+        stale = self.seen.stale()
+        self.settle(stale)
+        self.seen.spill(stale)
 
     def descend(self) -> None:
         self.current, self.upcoming = self.upcoming, self.current

@@ -15,7 +15,8 @@ from model_check.engine.memo import MAX_FIRINGS, Memo, Wanted
 from model_check.engine.piles import Block
 from model_check.engine.result import CheckError, endless_step
 
-MAX_STEPS = 1 << 16
+MAX_STEPS = 1 << 15
+REACH = BLOCK + MAX_STEPS  # the most states that a worker has put in the table and not yet flushed
 
 
 @dataclass
@@ -68,7 +69,6 @@ class Worker:
         if firings > MAX_FIRINGS:
             raise endless_step()
         self._batch, self._recent, self._out = space.allocate(self._cells, self._mode, steps, firings)
-        self.reach = len(self._out.prints)  # the most states that are in the table and not yet flushed
 
     def flush(self) -> Block:
         """The rows, fingerprints and trail of the states found since the last flush."""

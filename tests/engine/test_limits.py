@@ -47,6 +47,16 @@ def test_spilling_keeps_the_counts(cramped, workers):
     assert "went to disk" in result.notes[0]
 
 
+def test_the_table_gives_way_when_the_rest_of_the_process_grows(monkeypatch):
+    def grow(now):
+        if now.distinct_states > 300_000:
+            monkeypatch.setattr(piles, "PRESSED", 0)
+
+    monkeypatch.setattr(watch, "TICK", 0)
+    result = check(wheels(7, 7), Options(progress=grow, workers=2))
+    assert (result.distinct_states, result.figures["bytes_spilled"] > 0) == (7**7, True)
+
+
 def test_a_trace_is_read_back_from_disk(cramped):
     model = with_corner(6, 8)
     assert len(assert_replays(model, check(model).trace)) == 49

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Reaction, Signal, Symmetry, Urge
 from model_check.engine.result import DEADLOCK, CheckError, Options, Verdict
 from model_check.engine.search import check
-from tests.engine.toys import Machine, assert_replays, counter, counters, counts, mutex, shuffles, stated, whole
+from tests.engine.toys import Machine, assert_replays, counter, counters, counts, mutex, shuffles, stated, wheels, whole
 from tests.support.plain_search import plain_search
 
 
@@ -115,3 +115,9 @@ def test_eager_steps_in_a_cycle_do_not_starve_the_rest():
 def test_a_false_promise_of_eagerness_is_refused():
     with pytest.raises(CheckError, match="eager, but it does not commute with in.'s 'crash'"):  # noqa: RUF043
         check(chatter(owner="tally"))
+
+
+def test_a_symmetry_that_moves_no_cell():
+    model = wheels(3, 4)
+    turns = [Symmetry({}, lambda n, by=by: (n + by) % 4) for by in (1, 2, 3)]
+    assert check(replace(model, symmetries=turns)).distinct_states == 4**3 // 4

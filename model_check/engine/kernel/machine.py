@@ -1,6 +1,7 @@
 """Compiling, and the few machine operations that Numba lacks. LLVM splits wide vectors for narrower processors."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -12,6 +13,7 @@ import platformdirs
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 from model_check.engine import layout
@@ -27,15 +29,23 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 # Numba notices a change only in a function's own file, so the cache's folder is named after all of them.
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(layout.__file__)]
 KERNEL_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:16]
-_CACHE = str(platformdirs.user_cache_path("zabkit") / f"kernel-{KERNEL_DIGEST}")
+_CACHE = platformdirs.user_cache_path("zabkit") / f"kernel-{KERNEL_DIGEST}"
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def save_overload(self, signature: Any, kernel: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run a few seconds, and this one nothing
+            super().save_overload(signature, kernel)
 
 
 def compiled(function: F) -> F:
     """A kernel that Python calls. It is compiled at its first call, and kept on disk if there is anywhere to write."""
     kernel = numba.njit(**_OPTIONS)(function)
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
-    with suppress(RuntimeError):
-        kernel.enable_caching()
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    with suppress(OSError, RuntimeError):
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        if os.access(_CACHE, os.W_OK):  # or Numba would turn to the folder of the source
+            kernel._cache = _Cache(function)
     numba.config.CACHE_DIR = theirs
     return cast(F, kernel)
 
