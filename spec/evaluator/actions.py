@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from spec.evaluator.frame import tuple_of
 from spec.evaluator.membership import Membership
 from spec.evaluator.terms import Definition, Level, Term
 
@@ -37,6 +38,11 @@ class Compiler(Membership):
         with self.using(mode="step"), self.way(found, "({},)"):
             self.step(action)
         return f"bool({found})"
+
+    def elements(self, term: Term, in_order: bool) -> str:
+        if self.mode == "init" and term.kind == "function_set":  # needed once, so not worth making a set of
+            return self.functions(term)
+        return super().elements(term, in_order)
 
     def each(self, ways: str) -> None:
         self.updates = self.fresh()
@@ -150,9 +156,10 @@ class Compiler(Membership):
     def assign(self, name: str, term: Term) -> None:
         left, right = term.args
         if term.kind == "=":
-            new = self.atom(self.value(right))
+            new = self.patch(name, right) or self.atom(self.value(right))
             self.out.line(f"if {name!r} not in {self.updates}: {self.updates}[{name!r}] = {new}")
-            self.out.line(f"elif primed({self.state}, {self.updates}, {name!r}) != {new}: continue")
+            known = f"primed({self.state}, {self.updates}, {name!r})"
+            self.out.line(f"elif {known} != resolved({self.state}, {name!r}, {new}): continue")
             return
         found = self.store("[]")
         with self.way(found, header=f"if {name!r} in {self.updates}"):
@@ -164,6 +171,18 @@ class Compiler(Membership):
             self.fork()
             self.out.line(f"{self.updates}[{name!r}] = {choice}")
         self.each(found)
+
+    def patch(self, name: str, term: Term) -> str | None:
+        if self.mode == "init" or term.kind != "update":
+            return None
+        variable, *keys, value = term.args
+        if (variable.unfolded().kind, variable.unfolded().data) != ("variable", name):
+            return None
+        path, new = self.store(tuple_of([self.value(key) for key in keys])), self.store("SAME")
+        self.names[term.data] = old = self.store(f"part({self.state}, ({name!r}, *{path}))")
+        with self.out.section(f"if {old} is not None"):
+            self.out.line(f"{new} = Patch({path}, {self.value(value)})")
+        return new
 
     def unchanged(self, term: Term) -> None:
         parts = list(_components(term))

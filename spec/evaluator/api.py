@@ -10,7 +10,7 @@ from spec.evaluator.errors import Place, TlaError, Undefined, read_text
 from spec.evaluator.modules import Model, Substitute
 from spec.evaluator.program import FAILURES, Namespace, Program
 from spec.evaluator.resolver import Primitive
-from spec.evaluator.runtime import SAME, Initial, State, Updates, View
+from spec.evaluator.states import SAME, Initial, State, Updates, View, resolved
 from spec.evaluator.terms import Definition, Level
 from spec.evaluator.values import ModelValue, Value, swap_booleans
 
@@ -77,13 +77,14 @@ class Spec:
         run = self._runner(name, "step")
 
         def successors(state: State, *args: Value) -> Any:
-            return run(_view(state), {}, args, lambda ways: self._states(name, state, partial, ways))
+            view = _view(state)
+            return run(view, {}, args, lambda ways: self._states(name, state, view, partial, ways))
 
         return successors
 
     def initial_states(self, name: str = "Init") -> list[dict[str, Value]]:
         empty = Initial()
-        states = self._runner(name, "init")(empty, empty, (), lambda ways: self._states(name, {}, False, ways))
+        states = self._runner(name, "init")(empty, empty, (), lambda ways: self._states(name, {}, empty, False, ways))
         return list(states)
 
     def why_disabled(self, name: str, state: State, *args: Value) -> Place | None:
@@ -122,11 +123,14 @@ class Spec:
             missing = ", ".join(name for name in self.variables if name not in updates)
             raise TlaError(f"{action} gives no value to {missing}", place)
 
-    def _states(self, name: str, state: State, partial: bool, ways: list[Updates]) -> list[dict[str, Value]]:
+    def _states(
+        self, name: str, state: State, view: State, partial: bool, ways: list[Updates]
+    ) -> list[dict[str, Value]]:
         for updates in ways:
             if not partial and len(updates) < len(self.variables):
                 self.require_complete(name, self.model.definition(name).place, updates)
-        return [{**state, **{key: swap_booleans(new) for key, new in way.items() if new is not SAME}} for way in ways]
+        changes = ({key: resolved(view, key, new) for key, new in way.items() if new is not SAME} for way in ways)
+        return [{**state, **{key: swap_booleans(new) for key, new in change.items()}} for change in changes]
 
 
 def load(

@@ -22,7 +22,7 @@ def _version() -> bytes:
 
 
 def cached(key: str, compute: Callable[[], T]) -> T:
-    name = hashlib.sha256(_version() + key.encode(errors="surrogateescape")).hexdigest()
+    name = hashlib.sha256(_version() + key.encode()).hexdigest()
     path = user_cache_path("zabkit") / "tla" / name
     with suppress(Exception):  # a missing or damaged entry is made again
         return cast(T, pickle.loads(path.read_bytes()))

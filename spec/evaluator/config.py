@@ -50,7 +50,7 @@ class _Reader:
 
     def read(self) -> Config:
         while self.tokens:
-            keyword = _KEYWORDS[self.take("a keyword such as CONSTANT, in UTF-8", *_KEYWORDS).text]
+            keyword = _KEYWORDS[self.take("a keyword such as CONSTANT", *_KEYWORDS).text]
             if keyword == "CHECK_DEADLOCK":
                 self.config.check_deadlock = self.take("TRUE or FALSE", "TRUE", "FALSE").text == "TRUE"
                 continue

@@ -32,6 +32,6 @@ class AssertFailed(Undefined):
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        return path.read_text(encoding="utf-8-sig", errors="replace")  # comments may be in any encoding
     except OSError as error:
         raise TlaError(f"cannot read {path}: {error.strerror}") from error

@@ -70,6 +70,11 @@ class Expressions(Frame):
             return f"range({self.typed(term.args[0], 'i')}, {self.typed(term.args[1], 'i')} + 1)"
         return f"ordered({self.typed(term, 's')})" if in_order else self.typed(term, "s")
 
+    def functions(self, term: Term) -> str:
+        """The elements of [S -> T], in order."""
+        keys, images = (self.atom(f"ordered({self.typed(arg, 's')})") for arg in term.args)
+        return f"functions({keys}, [{images}] * len({keys}))"
+
     def loop(self, term: Term, in_order: bool = False) -> str:
         """Open one loop over all of a binder's sets; returns its element."""
         sets = [self.elements(each, in_order) for each in term.args[:-1]]
@@ -135,12 +140,12 @@ class Expressions(Frame):
                 return self.value(self.let(term))
             case "if":
                 return self.branch(term, self.value)
-            case "'" if args[0].kind == "variable":
-                return self.store(f"primed({self.state}, {self.updates}, {args[0].data!r})")
+            case "'" if args[0].unfolded().kind == "variable":
+                return self.store(f"primed({self.state}, {self.updates}, {args[0].unfolded().data!r})")
             case "'":
                 if args[0].level >= Level.ACTION:
                     raise TlaError("an expression that has a prime in it cannot be primed", term.place)
-                with self.using(state=self.store(f"View(partial(primed, {self.state}, {self.updates}))")):
+                with self.using(state=self.store(f"next_state({self.state}, {self.updates})")):
                     return self.atom(self.value(args[0]))
             case "tuple":
                 return tuple_of([self.value(arg) for arg in args])
@@ -152,10 +157,9 @@ class Expressions(Frame):
             case r"\X":
                 return "product" + tuple_of([self.typed(arg, "s") for arg in args])
             case "record_set":
-                return f"functions({term.data}, {tuple_of([self.typed(arg, 's') for arg in args])})"
+                return f"frozenset(functions({term.data}, {tuple_of([self.typed(arg, 's') for arg in args])}))"
             case "function_set":
-                keys = self.atom(self.typed(args[0], "s"))
-                return f"functions({keys}, [{self.typed(args[1], 's')}] * len({keys}))"
+                return f"frozenset({self.functions(term)})"
             case r"\cap" | "\\" if is_huge(args[1]) or (term.kind == r"\cap" and is_huge(args[0])):
                 return self.value(_as_filter(term))
             case "filter" | "map" | "function":
@@ -245,6 +249,8 @@ class Expressions(Frame):
     def decide(self, term: Term) -> str:
         args = term.args
         match term.kind:
+            case "\\/" if term.data == "[A]_v":  # most steps leave a refined spec's variables alone
+                return self.chain(False, map(self.test, args[::-1]), 2)
             case "/\\" | "\\/":
                 return self.chain(term.kind == "/\\", map(self.test, args), len(args))
             case "=>":

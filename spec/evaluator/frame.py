@@ -114,6 +114,8 @@ class Frame(ABC):
             out.line(f"{name}_state = {name}_value = None")
         elif mode in ("value", "test") and _worth_remembering(definition):
             out.line("@remembered")
+        elif mode == "value" and not definition.local and not parameters and definition.level == Level.STATE:
+            out.line("@per_state")
         extra = [f"{name}_x"] if mode in ("member", "apply") else []
         header = f"def {name}({', '.join(['s', 't', *parameters, *extra])})"
         with out.section(header), self.at(body), self.using(state="s", updates="t"):
@@ -169,6 +171,8 @@ class Frame(ABC):
 
     def named(self, term: Term) -> str:
         definition: Definition = term.data
+        if term.unfolded().kind == "variable":
+            return self.value(term.unfolded())
         if not term.args and not definition.local and definition.level == Level.CONSTANT:
             return f"{self.unit(definition, 'once')}()"
         if not term.args and definition.local and definition.level < Level.ACTION:

@@ -6,10 +6,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from spec.evaluator.errors import Place, TlaError
-from spec.evaluator.memo import FIELD, Codec, Formula, Memo
+from spec.evaluator.memo import FIELD, Change, Codec, Formula, Memo, apply
 from spec.evaluator.problem import Named, Problem
 from spec.evaluator.program import FAILURES
-from spec.evaluator.runtime import Initial, State, View, components
+from spec.evaluator.runtime import components
+from spec.evaluator.states import Initial, State, View
 from spec.evaluator.symmetry import Group
 from spec.evaluator.terms import Bound, Definition, Level, Term
 from spec.evaluator.values import Value, ordered, show, wrong
@@ -132,16 +133,16 @@ class Machine:
             instances.append(action._replace(term=body, bound=bound))
         return instances if len(instances) < MAX_ACTIONS else None
 
-    def changer(self, index: int, action: Action) -> Formula[tuple[int, int, int]]:
+    def changer(self, index: int, action: Action) -> Formula[tuple[int, Change]]:
         step, arguments = self.compiled(action.term, [*action.bound], "step"), [*action.bound.values()]
         change, count = self.codec.change, len(self.spec.variables)
 
-        def changes(state: State, _: State) -> list[tuple[int, int, int]]:
+        def changes(state: State, _: State) -> list[tuple[int, Change]]:
             found = []
             for way in step(state, {}, *arguments):
                 if len(way) < count:
                     self.spec.require_complete(action.label(), action.term.place, way)
-                found.append((index, *change(way)))
+                found.append((index, change(way)))
             return found
 
         return changes
@@ -151,8 +152,8 @@ class Machine:
         return next(
             (action.label(), action.term.place)
             for action in self.split(self.next, values)
-            for _, kept, new in self.changer(0, action)(values, {})
-            if state & kept | new == successor
+            for _, change in self.changer(0, action)(values, {})
+            if apply(change, state) == successor
         )
 
     def identifier(self) -> Callable[[int], int] | None:

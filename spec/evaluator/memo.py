@@ -7,10 +7,11 @@ and an action whose guard fails on server[2] costs nothing in any later state th
 
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any, Generic, TypeVar
 
 from spec.evaluator.errors import Undefined
-from spec.evaluator.runtime import SAME, Updates, follow
+from spec.evaluator.states import SAME, Patch, Updates, View, follow
 from spec.evaluator.values import Value
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ BITS = 30
 FIELD = (1 << BITS) - 1
 NOWHERE = -1  # the code at a path that leaves the domain
 MAX_NODES = 400_000  # then the tree is begun again
+MAX_PATCHERS = 50_000
 MAX_PATHS = 6  # a formula that has read this much goes on by whole variables
 
 
@@ -32,6 +34,7 @@ class Codec:
         self.codes: dict[Value, int] = {}
         self.values: dict[int, Value] = {}
         self.random = random.Random(0)
+        self.patcher = lru_cache(MAX_PATCHERS)(partial(Patcher, self))
 
     def code(self, value: Value) -> int:
         code = self.codes.get(value)
@@ -42,18 +45,42 @@ class Codec:
                 self.codes[value] = code = drawn
         return code
 
-    def change(self, updates: Updates) -> tuple[int, int]:
-        """`state & kept | new` is the successor."""
+    def change(self, updates: Updates) -> "Change":
         changed = new = 0
+        patchers = []
         for name, value in updates.items():
             if value is not SAME:
                 shift = self.shifts[name]
                 changed |= FIELD << shift
-                new |= self.code(value) << shift
-        return ~changed, new
+                if type(value) is Patch:
+                    patchers.append((shift, self.patcher(value)))
+                else:
+                    new |= self.code(value) << shift
+        return ~changed, new, patchers
 
     def unpack(self, state: int) -> dict[str, Value]:
         return {name: self.values[state >> shift & FIELD] for name, shift in self.shifts.items()}
+
+
+class Patcher(dict[int, int]):
+    """Maps a variable's code to its code after a patch."""
+
+    def __init__(self, codec: Codec, patch: Patch) -> None:
+        self.codec, self.patch = codec, patch
+
+    def __missing__(self, code: int) -> int:
+        self[code] = new = self.codec.code(self.patch.applied(self.codec.values[code]))
+        return new
+
+
+Change = tuple[int, int, list[tuple[int, Patcher]]]  # the bits to keep, those to set, and the fields to patch
+
+
+def apply(change: Change, state: int) -> int:
+    kept, new, patchers = change
+    for shift, patcher in patchers:
+        new |= patcher[state >> shift & FIELD] << shift
+    return state & kept | new
 
 
 class Probe(dict[int, int]):
@@ -86,7 +113,7 @@ class Probes(dict[Any, Probe]):
         return probe
 
 
-class Reading(dict[Any, Value]):
+class Reading(View):
     """A `View` of a packed state that notes what is read, in order."""
 
     __slots__ = ("packed", "probes", "reads")
@@ -137,14 +164,20 @@ class Memo(Generic[T]):
             for shift, probe, formulas, children in level:
                 code = packed >> shift & FIELD if probe is None else probe[packed >> shift & FIELD]
                 child = children.get(code)
-                if child is None:
-                    child = children[code] = self.node(self.run(formulas, packed), depth)
-                found += child[0]
-                below += child[1]
+                if child:
+                    found += child[0]
+                    below += child[1]
+                    continue
+                runs = self.run(formulas, packed)
+                # Many values never come again, so results are kept only from the second time.
+                children[code] = () if child is None else self.node(runs, depth)
+                for run in runs:
+                    found += run[2]
             level = below
         return found
 
     def run(self, formulas: list[Formula[T]], packed: int) -> list[Run[T]]:
+        self.size += 1
         runs = []
         for formula in formulas:
             reads: list[tuple[Probe, int]] = []

@@ -98,7 +98,10 @@ def parse_module(file: Path, text: str) -> Node:
             raise TlaError("a MODULE inside a module is not supported", Place(file, token.line))
         if token.kind == "end":
             layout.feed(token._replace(kind="rule", column=-1))
-            return _node(layout.parser.feed_eof(), file)  # type: ignore[no-any-return, no-untyped-call]
+            try:
+                return _node(layout.parser.feed_eof(), file)  # type: ignore[no-any-return, no-untyped-call]
+            except RecursionError:
+                raise TlaError(f"an expression in {file} is nested too deeply") from None
         layout.feed(token)
     raise TlaError("the module does not end with a ==== line", Place(file, layout.last.line))
 

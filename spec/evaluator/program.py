@@ -12,7 +12,7 @@ from functools import cache, partial
 from types import CodeType
 from typing import Any, NamedTuple
 
-from spec.evaluator import runtime, values
+from spec.evaluator import runtime, states, values
 from spec.evaluator.actions import Compiler
 from spec.evaluator.errors import Place, TlaError, Undefined
 from spec.evaluator.terms import Definition
@@ -65,7 +65,7 @@ class Namespace:
     def __init__(self, program: Program, given: Mapping[str, Any]) -> None:
         self.program = program
         helpers = {"cache": cache, "partial": partial, "itertools": itertools, "ERRORS": ERRORS}
-        self.globals: dict[str, Any] = {**vars(values), **vars(runtime), **helpers, "given": given}
+        self.globals: dict[str, Any] = {**vars(values), **vars(runtime), **vars(states), **helpers, "given": given}
 
     def function(self, definition: Definition, mode: str) -> Callable[..., Any]:
         """Compiles all that it may call, so that whatever is not supported is refused before anything runs."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -10,11 +10,7 @@ from spec.evaluator.errors import AssertFailed, Undefined
 from spec.evaluator.values import FALSE, TRUE, Failed, Fn, ModelValue, Value, brief, items, wrong
 
 MAX_SET = 1_000_000  # TLC's limit too
-MAX_REMEMBERED = 4096  # results of one operator
-SAME = object()  # the next value of an UNCHANGED variable
 
-State = Mapping[str, Value]
-Updates = dict[str, Value]
 Set = frozenset[Value]
 
 
@@ -30,86 +26,12 @@ class _Truth(dict[Value, bool]):
 truth = _Truth({TRUE: True, FALSE: False})
 
 
-class View(dict[Any, Value]):
-    """A state as compiled code reads it. The key ("x", i, j) gives x[i][j], so a search can see how little is read."""
-
-    def __init__(self, variable: Callable[[str], Value]) -> None:
-        self.variable = variable
-
-    def __missing__(self, key: Any) -> Value:
-        self[key] = value = self.variable(key) if type(key) is str else follow(self[key[0]], key[1:])
-        return value
-
-
-class Initial(Updates):
-    """An initial state while it is being built."""
-
-    def __missing__(self, key: Any) -> Value:
-        if type(key) is str:
-            fail(f"{key} is read before it is given a value")
-        return follow(self[key[0]], key[1:])
-
-    def copy(self) -> "Initial":
-        return Initial(self)
-
-
-def follow(value: Value, path: Iterable[Value]) -> Value:
-    for key in path:
-        value = value[key] if type(value) is Fn else at(value, key)
-    return value
-
-
-def primed(state: State, updates: Updates, name: str) -> Value:
-    if name not in updates:
-        fail(f"{name}' is read before it is given a value")
-    return state[name] if updates[name] is SAME else updates[name]
-
-
-def keep(state: State, updates: Updates, kept: Updates) -> bool:
-    """UNCHANGED, given as a mapping of names to SAME."""
-    if not updates.keys().isdisjoint(kept):
-        for name in kept:
-            if updates.get(name, SAME) is not SAME and updates[name] != state[name]:
-                return False
-    updates.update(kept)
-    return True
-
-
-class Results:
-    """The values of a recursive function found so far, in one state."""
-
-    state: State | None = None
-
-    def at(self, state: State) -> dict[Value, Value]:
-        if state is not self.state:
-            self.state = state
-            self.known: dict[Value, Value] = {}
-        return self.known
-
-
 def unlike(left: Value, right: Value) -> bool:
     """Equality of two Python types of value. TLA+ does not say whether 1 = "a", so, like TLC, neither do we."""
     kinds = {type(left), type(right)}
     if ModelValue in kinds or kinds == {tuple, Fn}:
         return False
     fail(f"cannot compare {brief(left)} with {brief(right)}")
-
-
-def remembered(operator: Callable[..., Value]) -> Callable[..., Value]:
-    """For an operator that depends on nothing but its arguments."""
-    known: dict[tuple[Value, ...], Value] = {}
-
-    def call(state: State, updates: Updates, *args: Value) -> Value:
-        if Failed in map(type, args):
-            return operator(state, updates, *args)
-        result = known.get(args)
-        if result is None:
-            if len(known) >= MAX_REMEMBERED:
-                known.clear()
-            result = known[args] = operator(state, updates, *args)
-        return result
-
-    return call
 
 
 def outside(key: Value) -> NoReturn:
@@ -187,8 +109,9 @@ def product(*sets: Set) -> Set:
     return frozenset(itertools.product(*sets))
 
 
-def functions(keys: Collection[Value], sets: Iterable[Set]) -> Set:
-    return frozenset(tabulated(dict(zip(keys, row, strict=True))) for row in product(*sets))
+def functions(keys: Collection[Value], sets: Sequence[Collection[Value]]) -> Iterator[Value]:
+    _enumerable(math.prod(map(len, sets)))
+    return (tabulated(dict(zip(keys, row, strict=True))) for row in itertools.product(*sets))
 
 
 def permutations(elements: Set) -> Set:

@@ -18,6 +18,7 @@ import psutil
 
 from spec.evaluator.errors import AssertFailed, Place, TlaError
 from spec.evaluator.machine import Check, Machine
+from spec.evaluator.memo import apply
 from spec.evaluator.modules import Substitute
 from spec.evaluator.problem import Problem, read_problem
 from spec.evaluator.program import FAILURES
@@ -113,8 +114,8 @@ class _Search(threading.Thread):
             if not changes and problem.config.check_deadlock:
                 raise _Violation(DEADLOCK, None)
             # Under a VIEW, which state stands for its class depends on the order. This one is TLC's.
-            for _, kept, new in sorted(changes, key=lambda change: change[0]) if problem.view else changes:
-                successor = state & kept | new
+            for _, change in sorted(changes, key=lambda each: each[0]) if problem.view else changes:
+                successor = apply(change, state)
                 if not plain:
                     step = successor << machine.codec.width | state
                     self.require(machine.step_properties, step, successor)
@@ -170,7 +171,10 @@ def check(
 ) -> Result:
     """Raises TlaError if the spec cannot be read, is not supported, or has no value where one is needed."""
     started = time.monotonic()
-    search = _Search(read_problem(module, config or module.with_suffix(".cfg")))
+    try:
+        search = _Search(read_problem(module, config or module.with_suffix(".cfg")))
+    except RecursionError:
+        raise TlaError(f"an expression in {module} is nested too deeply") from None
     memory = memory or int(psutil.virtual_memory().available * MEMORY_SHARE)
     stopped, thresholds = None, gc.get_threshold()
     gc.set_threshold(100_000, 100, 100)  # nearly all that a search allocates stays

@@ -64,6 +64,7 @@ _TOKEN = re.compile(
 )
 _COMMENT_MARK = re.compile(r"\(\*|\*\)")
 _DECLARATIONS = {"CONSTANT", "VARIABLE", "ASSUME", "INSTANCE", "LOCAL", "RECURSIVE"}
+MAX_DIGITS = 1000
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "f": "\f"}
 
 
@@ -86,6 +87,10 @@ def scan(text: str, file: Path, start: int = 0) -> Iterator[Token]:
         kind, end = str(match.lastgroup), match.end()
         if kind == "comment":
             end = _comment_end(text, start, Place(file, line))
+        elif kind != "blank" and "\N{REPLACEMENT CHARACTER}" in match[0]:
+            raise TlaError("this file is not in UTF-8", Place(file, line))
+        elif kind == "number" and len(match[0]) > MAX_DIGITS:
+            raise TlaError(f"this number has more than {MAX_DIGITS} digits", Place(file, line))
         elif kind != "blank":
             column = len(text[text.rfind("\n", 0, start) + 1 : start].expandtabs())
             yield Token(kind, SYNONYMS.get(match[0], match[0]), line, column, start, end)

@@ -130,3 +130,18 @@ def test_files_saved_on_windows_give_the_same_result(tmp_path):
     for path in (module, module.with_suffix(".cfg")):
         path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert check(module).distinct_states == 16
+
+
+@pytest.mark.parametrize(
+    ("action", "states"),
+    [
+        (r"x' = [x EXCEPT ![i].n = (@ + 1) % 3]", 9),
+        (r"x' = [x EXCEPT ![i].absent = 1 \div 0]", 1),
+        (r"x' = [x EXCEPT ![i].n = 1] /\ x' = [x EXCEPT ![1].n = 1]", 2),
+        (r"x' = [x EXCEPT ![i].n = 1] /\ UNCHANGED x", 1),
+        (r"x' = [x EXCEPT ![i].n = @ + 1] /\ x'[1].n + x[2].n < 2 /\ x'[2].n < 3", 5),
+    ],
+)
+def test_a_change_to_part_of_a_variable_keeps_the_rest(tmp_path, action, states):
+    body = f"VARIABLE x\nInit == x = <<[n |-> 0], [n |-> 0]>>\nNext == \\E i \\in 1..3 : {action}"
+    assert search(tmp_path, body, RUN).distinct_states == states
