@@ -36,10 +36,6 @@ Reconfigure(i, zxid, list) ==
     /\ Become(i, [server[i] EXCEPT !.lists = {list}])
     /\ UNCHANGED <<net, past>>
 
-\* Replay follows one server at a time, so the other end of a connection is not told that it has ended.
-LeaveUnnoticed(i)   == Leave(i) /\ UNCHANGED net
-DropUnnoticed(i, j) == DropLearner(i, j) /\ UNCHANGED net
-
 -----------------------------------------------------------------------------
 \* An emptied data directory. The server forgets what it promised and what it acknowledged, and votes like any other.
 LoseDisk(i) ==

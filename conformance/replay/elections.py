@@ -12,12 +12,13 @@ from conformance.evidence import events as ev
 from conformance.replay.members import MemberList
 from conformance.replay.notes import STEP_NOT_ALLOWED, cite, who
 from conformance.replay.result import Finding
-from conformance.replay.rules import Refused, Tla, Walk, changed, entry, pair, replaced
+from conformance.replay.rules import Refused, Tla, Walk, changed, pair, replaced
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
 from spec.evaluator import record
 
-_ACTIONS = ("CountVote", "JoinRound", "SkipVote", "HearSettled", "Answer")
+_ACTIONS = ("CountVote", "JoinRound", "HearSettled")
+"""The others that receive a notification bring an election no nearer to its end."""
 
 
 def vote_of(event: ev.VoteReceived | ev.VoteSent) -> Tla:
@@ -43,14 +44,12 @@ class ElectionWalk(Walk):
 
     @property
     def peer(self) -> Tla:
-        return entry(self.state["peer"], self.me)
+        return self.state["peer"][self.me]
 
     def hear(self, event: ev.VoteReceived) -> None:
         notification = record(state=event.sender_role.upper(), round=event.round, vote=vote_of(event))
-        for action in _ACTIONS:
-            if self.can(action, self.me, event.sender, notification):
-                self.cast.add(self.peer["vote"])
-                return
+        if any(self.can(action, self.me, event.sender, notification) for action in _ACTIONS):
+            self.cast.add(self.peer["vote"])
 
     def reaches(self, role: ev.RoleTaken | None, votes: list[ev.VoteReceived]) -> bool:
         self.state = self.opening
@@ -58,7 +57,7 @@ class ElectionWalk(Walk):
             if vote:
                 self.hear(vote)
             undecided = self.state
-            if self.peer["finalizing"]:
+            if role and self.peer["finalizing"]:
                 self.can("Finalize", self.me)
             if role and self.peer["state"] == role.role.upper():
                 return True

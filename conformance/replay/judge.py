@@ -44,9 +44,9 @@ def _gather(evidence: Evidence, spec_dir: Path | None, progress: Progress) -> Ru
     terms = {server.id: split(server) for server in evidence.servers}
     directories = [(server.id, server.data) for server in (*evidence.servers, *evidence.unassigned) if server.data]
     disks = []
-    for done, (server, directory) in enumerate(directories):
-        progress("Reading transaction logs", done, len(directories))
+    for server, directory in directories:
         disks.append(read_disk(server, directory, notes))
+        progress("Reading transaction logs", len(disks), len(directories))
     reigns = Reigns(terms, disks)
     members = Members(evidence, terms, reigns, notes)
     servers = members.named().union(terms, *(term.others() for own in terms.values() for term in own))

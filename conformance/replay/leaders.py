@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from conformance.evidence import events as ev
 from conformance.replay.lineage import ORIGIN, Point, epoch_of
 from conformance.replay.roles import RoleWalk, message
-from conformance.replay.rules import Refused, Tla, entry, pair
+from conformance.replay.rules import Refused, Tla, pair
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
+from spec.evaluator.values import items
 
 _UNKNOWN = (-1, -1)
 
@@ -42,7 +43,7 @@ class LeaderWalk(RoleWalk):
                     self._sync(event.learner, event.peer_last_zxid)
         if self.reign:
             self.broadcast(self.applied, self.reign.delivered, self.reign.end)
-        self.must("LeaveUnnoticed", self.me)
+        self.must("Leave", self.me)
 
     def take(self, txn: Tla, committed: bool) -> None:
         self.must("Propose", self.me, txn)
@@ -61,9 +62,7 @@ class LeaderWalk(RoleWalk):
         return [server for server in servers if server != self.me]
 
     def _stage(self, learner: int) -> str | None:
-        learners = self.server["learners"]
-        known = 0 < learner <= len(learners) if type(learners) is tuple else learner in learners
-        return entry(learners, learner)["stage"] if known else None
+        return next((each["stage"] for key, each in items(self.server["learners"]) if key == learner), None)
 
     def _discover(self) -> None:
         """Discovery is not logged. Those who later supported the leader will do as its quorum, if they are one."""
@@ -78,7 +77,7 @@ class LeaderWalk(RoleWalk):
 
     def _connect(self, learner: int) -> None:
         if self._stage(learner):
-            self.must("DropUnnoticed", self.me, learner)
+            self.must("DropLearner", self.me, learner)
         self.receive("LeaderReceivesInfo", learner, message("FOLLOWERINFO", acceptedEpoch=self.epoch - 1))
 
     def _offer(self, learner: int, current_epoch: int, zxid: tuple[int, int]) -> None:
@@ -136,7 +135,7 @@ class StandaloneWalk(RoleWalk):
         end: Point | None = self.run.reigns.point(after.zxid) if after else self.run.history
         if self.entry and end and epoch_of(end.zxid) == epoch_of(self.entry.zxid):
             self.broadcast(self.entry, end, end)
-        self.must("LeaveUnnoticed", self.me)
+        self.must("Leave", self.me)
 
     def take(self, txn: Tla, committed: bool) -> None:
         self.must("Propose", self.me, txn)

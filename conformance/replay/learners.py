@@ -50,11 +50,9 @@ class LearnerWalk(RoleWalk):
         if self.early and self.done < 3:
             self._step(self.event, 2)
         if self.done == len(_LOGGED) and self.reign and self.given:
-            end = self.exit if self.exit and self.reign.end.includes(self.exit) else self.given
-            if self.term.next is None:
-                end = self.reign.delivered
+            end = self.exit.meet(self.reign.end) if self.exit else self.reign.delivered
             self.broadcast(self.given, end.meet(self.reign.delivered), end)
-        self.must("LeaveUnnoticed", self.me)
+        self.must("Leave", self.me)
 
     def take(self, txn: Tla, committed: bool) -> None:
         if self.me not in self.voters:

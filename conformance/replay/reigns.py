@@ -290,14 +290,18 @@ def _epoch_joined(term: Term, sync: ev.SyncReceived) -> int | None:
     if adopted := term.first(ev.CurrentEpochSet):
         return adopted.epoch
     if sync.mode != "trunc" and sync.zxid is not None:
-        live = [proposal.zxid for proposal in term.all(ev.ProposalSkipped) if proposal.zxid > sync.zxid]
-        if live:
-            return epoch_of(max(live))
+        if (live := _first_arrival(term.events[term.index(ev.SyncReceived) :], sync.zxid)) is not None:
+            return epoch_of(live)
     before, after = term.current_epoch, term.next.current_epoch if term.next else None
     if after is not None and after >= max(before or 0, epoch_of(sync.zxid or 0)):
         return after if term.serves_from is not None or (before is not None and after > before) else None
     live = [event.zxid for event in term.while_serving() if isinstance(event, ev.ProposalSkipped)]
-    return epoch_of(max(live)) if live else None
+    return epoch_of(live[0]) if live else None
+
+
+def _first_arrival(events: list[ev.Event], after: int) -> int | None:
+    arrivals = (event.zxid for event in events if isinstance(event, ev.ProposalSkipped | ev.TxnLogCreated))
+    return next((zxid for zxid in arrivals if zxid > after), None)
 
 
 def _offered(leader: Term, learner: Term) -> bool:

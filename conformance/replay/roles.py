@@ -12,7 +12,7 @@ from conformance.evidence import events as ev
 from conformance.replay.lineage import ORIGIN, Point
 from conformance.replay.members import Roster
 from conformance.replay.reigns import Reign
-from conformance.replay.rules import Tla, Walk, changed, entry, histories, member_list, pair, replaced
+from conformance.replay.rules import Tla, Walk, changed, histories, member_list, pair, replaced
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
 from spec.evaluator import record
@@ -31,7 +31,7 @@ class RoleWalk(Walk):
 
     @property
     def server(self) -> Tla:
-        return entry(self.state["server"], self.me)
+        return self.state["server"][self.me]
 
     def observe(self, **fields: Tla) -> None:
         """Adopt what the evidence says about the server."""
@@ -49,7 +49,7 @@ class RoleWalk(Walk):
 
     def receive(self, action: str, sender: int, message: Tla, *args: Tla) -> None:
         quiet = self.module.initial["net"]
-        self.state["net"] = replaced(quiet, sender, replaced(entry(quiet, sender), self.me, (message,)))
+        self.state["net"] = replaced(quiet, sender, replaced(quiet[sender], self.me, (message,)))
         self.must(action, self.me, sender, *args)
 
     def persist(self) -> None:

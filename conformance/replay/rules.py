@@ -38,12 +38,7 @@ def changed(value: Tla, **fields: Tla) -> Tla:
 
 def replaced(table: Tla, key: int, value: Tla) -> Tla:
     """`[table EXCEPT ![key] = value]`"""
-    return (*table[: key - 1], value, *table[key:]) if type(table) is tuple else Fn({**table, key: value})
-
-
-def entry(table: Tla, key: int) -> Tla:
-    """`table[key]`"""
-    return table[key - 1] if type(table) is tuple else table[key]
+    return Fn({**table, key: value})
 
 
 class Refused(Exception):
@@ -86,8 +81,8 @@ class Rules:
     def __init__(self, folder: Path | None, servers: Iterable[int]) -> None:
         self.folder = folder or catalogue.SPEC_DIR
         known = frozenset(servers)
-        self.stranger = max(known, default=0) + 1
-        """Stands for a leader whose id the evidence does not give."""
+        self.stranger = max(known, default=0) + 2
+        """Stands for a leader whose id is unknown. With a gap in the ids, no function on servers is a tuple."""
         self.servers = known | {self.stranger}
         self.taken: Counter[str] = Counter()
         self.broadcast = cache(self._broadcast)

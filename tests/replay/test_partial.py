@@ -1,0 +1,40 @@
+"""Missing evidence is never a violation."""
+
+from random import Random
+
+import pytest
+
+from conformance.replay.judge import replay
+from tests.replay.recorded import evidence, without
+from tests.replay.thinning import thinned
+from tests.support.recordings import names
+
+
+@pytest.mark.parametrize("name", names("conforms"))
+def test_no_part_of_a_healthy_run_is_accused(name):
+    for seed in range(4):
+        judged = replay(thinned(evidence(name), Random(f"{name} {seed}")))
+        assert (seed, judged.findings) == (seed, ())
+
+
+@pytest.mark.parametrize("name", names("conforms"))
+@pytest.mark.parametrize("missing", [("events",), ("data", "configs")])
+def test_logs_alone_and_disks_alone_conform_with_caveats(name, missing):
+    judged = replay(without(evidence(name), "history", *missing))
+    assert judged.verdict == "conforms"
+    assert any(each.fetch for each in judged.not_checked)
+
+
+def test_a_missing_transaction_log_is_asked_for():
+    given = evidence("zk4925-3.9.4")
+    fourth = given.servers[3]
+    thin = fourth.but(data=fourth.data.but(txn_logs=fourth.data.txn_logs[1:], snapshots=fourth.data.snapshots[:1]))
+    judged = replay(given.but(servers=(*given.servers[:3], thin, given.servers[4])))
+    assert judged.verdict == "inconclusive"
+    assert fourth.data.name in judged.not_checked[0].fetch
+    assert [copy.server for copy in judged.copies if not copy.sound] == [4]
+
+
+@pytest.mark.parametrize("name", ["zk2355-3.4.10", "zk2845-3.4.10", "zk4882-3.9.5", "deleted-log-3.8.0"])
+def test_a_seam_that_only_the_log_could_prove_is_inconclusive_without_it(name):
+    assert replay(without(evidence(name), "history", "events")).verdict == "inconclusive"

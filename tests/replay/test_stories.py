@@ -1,0 +1,147 @@
+import pytest
+
+from conformance.evidence import events as ev
+from conformance.evidence.model import Evidence, Server
+from conformance.replay import rules
+from conformance.replay.judge import replay
+from tests.replay.recorded import ends, properties, without
+from tests.replay.story import Member, Story, many_epochs
+
+HEAVY = {"group_1": "1:2:3", "weight_3": "5"}
+GROUPS = {"group_1": "1:2:3", "group_2": "4:5:6", "group_3": "7:8:9"}
+
+
+def established_by(size, supporters, **settings):
+    story = Story(size, **settings)
+    story.elect(size, *range(1, size))
+    log = story.members[size].events
+    log[-1] = log[-1].but(supporters=(frozenset(supporters),))
+    return story.evidence()
+
+
+@pytest.mark.parametrize(
+    ("size", "settings", "supporters", "verdict"),
+    [
+        (5, {}, {3, 4, 5}, "conforms"),
+        (5, {}, {4, 5}, "violates"),
+        (3, {}, {1, 2}, "conforms"),
+        (3, {}, {1}, "violates"),
+        (3, HEAVY, {3}, "conforms"),
+        (3, {"group_1": "1:2:3", "weight_1": "5"}, {2, 3}, "violates"),
+        (9, GROUPS, {5, 6, 8, 9}, "conforms"),
+        (9, GROUPS, {1, 4, 7, 8, 9}, "violates"),
+        (3, {"oraclePath": "/etc/oracle"}, {3}, "inconclusive"),
+    ],
+)
+def test_an_epoch_needs_a_quorum_by_the_configured_rule(size, settings, supporters, verdict):
+    assert replay(established_by(size, supporters, **settings)).verdict == verdict
+
+
+def test_a_rule_that_is_not_modelled_is_named():
+    assert "oraclePath" in replay(established_by(3, {2, 3}, oraclePath="/etc/oracle")).not_checked[0].what
+
+
+def test_without_a_config_the_log_says_whether_there_are_weights():
+    bare = without(established_by(3, {3}), "configs")
+    assert replay(bare).verdict == "violates"
+    start, *rest = bare.servers[2].events
+    weighted = bare.servers[2].but(events=(start, ev.Notice(start.at, ev.Kind.WEIGHTED_QUORUM), *rest))
+    assert replay(bare.but(servers=(*bare.servers[:2], weighted))).verdict == "conforms"
+
+
+def test_a_config_that_has_grown_since_does_not_condemn_an_earlier_quorum():
+    story = Story(3)
+    story.elect(3, 2)
+    story.settings |= {"server.4": "zk4:2888:3888", "server.5": "zk5:2888:3888"}
+    assert replay(story.evidence()).verdict == "conforms"
+
+
+def test_a_cluster_that_is_wiped_and_starts_again_has_lost_its_last_epoch(tmp_path):
+    story = Story(3)
+    for _ in range(3):
+        story.elect(3, 1, 2)
+        last = story.write(1, 2)
+    for server in story.members:
+        story.wipe(server)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    judged = replay(story.evidence(tmp_path))
+    lost = next(finding for finding in judged.findings if finding.property == "committed-lost")
+    assert (lost.zxids[0].first, lost.zxids[-1].last) == (0x100000001, last)
+    assert ends(judged.history) == [(0x100000001, 0x100000001)]
+    assert [each.action for each in judged.departures] == ["LoseDisk"] * 3
+
+
+def test_a_proposal_dropped_after_a_wipe_may_have_been_acknowledged():
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.write(2, committed=False)
+    story.wipe(2)
+    story.elect(1, 2)
+    story.members[3].log(ev.RoleTaken, "looking")
+    story.members[3].log(ev.ElectionStarted, 3, story.members[3].zxid)
+    judged = replay(story.evidence())
+    assert (judged.verdict, ends(judged.not_checked[0].zxids)) == ("inconclusive", [(0x100000002, 0x100000002)])
+
+
+def test_a_diff_to_a_learner_that_has_left_the_leaders_history_is_not_allowed():
+    story = many_epochs(1)
+    log = story.members[3].events
+    log[:] = [event.but(mode="diff") if isinstance(event, ev.SyncReceived) else event for event in log]
+    story.write(1, 3)
+    [finding] = replay(story.evidence()).findings
+    assert "0x100000002" in finding.allowed
+
+
+def test_a_leader_may_not_establish_an_epoch_that_it_has_accepted():
+    story = Story(3)
+    story.elect(3, 2)
+    story.elect(3, 2)
+    log = story.members[3].events
+    log[-1] = log[-1].but(zxid=1 << 32)
+    assert "step-not-allowed" in properties(replay(story.evidence()))
+
+
+def standalone(*lives):
+    member = Member(0)
+    for loaded, reached in lives:
+        member.log(ev.ProcessStarted, "zoo.cfg")
+        member.log(ev.StandaloneStarted)
+        member.log(ev.DatabaseLoaded, loaded, 0)
+        member.log(ev.SnapshotWritten, reached)
+    return replay(Evidence((Server(0, standalone=True, events=tuple(member.events)),)))
+
+
+def test_a_standalone_server_must_come_back_with_what_it_had_applied():
+    assert standalone((0, 40), (45, 60)).verdict == "conforms"
+    [finding] = standalone((0, 40), (30, 60)).findings
+    assert (finding.property, ends(finding.zxids)) == ("committed-lost", [(31, 40)])
+
+
+@pytest.mark.parametrize(("mismatch", "verdict"), [(0x100000001, "conforms"), (0x100000002, "violates")])
+def test_a_digest_mismatch_at_the_end_of_a_fuzzy_snapshot_is_normal(mismatch, verdict):
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.write(1, 2)
+    story.restart(1)
+    story.members[1].log(ev.SnapshotDigest, 0x100000001)
+    story.members[1].log(ev.DigestMismatch, mismatch)
+    assert replay(story.evidence()).verdict == verdict
+
+
+def test_the_spec_sees_no_more_after_many_epochs_than_after_few(monkeypatch, tmp_path):
+    lengths, outline = [], rules.outline
+
+    def measured(points):
+        outlined = outline(points)
+        lengths.extend(map(len, outlined.values()))
+        return outlined
+
+    monkeypatch.setattr(rules, "outline", measured)
+    few = replay(many_epochs(5).evidence(tmp_path))
+    longest = max(lengths)
+    many = replay(many_epochs(50).evidence(tmp_path))
+    assert (many.verdict, len(many.epochs), max(lengths)) == ("conforms", 100, longest)
+    assert sum(many.actions.values()) == 10 * sum(few.actions.values())

@@ -1,0 +1,88 @@
+from random import Random
+
+import pytest
+
+from conformance.evidence.collect import collect
+from conformance.replay.judge import replay
+from tests.replay import tampering
+from tests.replay.recorded import properties
+from tests.support.recordings import names, unpack
+
+RECORDINGS_EACH = 10
+CAUGHT_BY = {
+    tampering.change_one_copy: {"zxid-reused", "state-diverges"},
+    tampering.change_every_copy: {"committed-lost"},
+    tampering.remove_one_copy: {"histories-diverge"},
+    tampering.remove_every_copy: {"histories-diverge"},
+    tampering.establish_by_minority: {"step-not-allowed"},
+    tampering.reorder_sync: {"step-not-allowed"},
+    tampering.forge_vote: {"step-not-allowed"},
+    tampering.invent_write: {"committed-lost", "writes-not-linearizable"},
+}
+
+
+@pytest.mark.parametrize("tamper", CAUGHT_BY, ids=lambda tamper: tamper.__name__)
+def test_tampering_with_a_healthy_run_is_caught(tamper, tmp_path):
+    random, tried = Random(tamper.__name__), 0
+    for name in random.sample(names("conforms"), len(names("conforms"))):
+        run = unpack(name, tmp_path)
+        if not (change := tamper(run, random)):
+            continue  # Its logs have no such line.
+        assert properties(replay(collect([run]))) & CAUGHT_BY[tamper], (name, change)
+        if (tried := tried + 1) == RECORDINGS_EACH:
+            break
+    assert tried == RECORDINGS_EACH
+
+
+def judged_after(name, folder, tamper, *remove):
+    run = unpack(name, folder)
+    tamper(run, Random(0))
+    for path in (path for pattern in remove for path in run.glob(pattern)):
+        path.unlink()
+    return replay(collect([run]))
+
+
+def test_digests_catch_a_transaction_changed_everywhere_with_no_client_history(tmp_path):
+    judged = judged_after("cold-start-3.8.0", tmp_path, tampering.change_every_copy, "history.jsonl")
+    assert properties(judged) == {"state-diverges"}
+
+
+def test_the_odd_copy_is_the_one_blamed(tmp_path):
+    def change_first_server(run, _):
+        tampering.rewrite(run.glob("zk1/data/version-2/log.*"), 0x100000002, tampering.altered)
+
+    judged = judged_after("cold-start-3.8.0", tmp_path, change_first_server)
+    assert [copy.server for copy in judged.copies if not copy.sound] == [1]
+
+
+def test_a_plausible_vote_is_caught_only_while_its_senders_log_covers_it(tmp_path):
+    def forge(run, _):
+        log = run / "zk1/zookeeper.log"
+        before, vote, after = log.read_text().partition("n.sid:3, n.state:LOOKING, n.leader:3, n.round:0x1, ")
+        log.write_text(before + vote + after.replace("n.zxid:0x0", "n.zxid:0x100000003", 1))
+
+    assert properties(judged_after("leader-kill-3.8.0", tmp_path / "a", forge)) == {"step-not-allowed"}
+    assert not judged_after("leader-kill-3.8.0", tmp_path / "b", forge, "zk3/zookeeper.log").findings
+
+
+def test_a_leader_that_nobody_voted_for_is_caught(tmp_path):
+    def lose_votes(run, _):
+        log = run / "zk3/zookeeper.log"
+        lines = log.read_text().splitlines(keepends=True)
+        log.write_text("".join(line for line in lines if "n.sid:" not in line or "n.sid:3" in line))
+
+    [finding] = judged_after("cold-start-3.8.0", tmp_path, lose_votes).findings
+    assert finding.summary == "Server 3 began leading, which the votes that it logged do not explain."
+
+
+@pytest.mark.parametrize("pattern", ["zk2/data/version-2/log.*", "zk2/data/version-2/snapshot.*"])
+def test_a_bad_checksum_is_inconclusive_and_the_rest_is_judged(pattern, tmp_path):
+    def flip(run, _):
+        path = min(run.glob(pattern))
+        data = bytearray(path.read_bytes())
+        data[45 if "log." in pattern else 75] ^= 1
+        path.write_bytes(data)
+
+    judged = judged_after("cold-start-3.8.0", tmp_path, flip)
+    assert (judged.verdict, len(judged.epochs)) == ("inconclusive", 1)
+    assert "zk2" in judged.not_checked[0].fetch
