@@ -14,14 +14,16 @@ MODELS = {entry.name: entry for entry in catalogue.models()}
 VARIANTS = {(variant.model, variant.name): variant for variant in catalogue.variants()}
 # No search here should come near it. It turns a runaway into a failure.
 LIMIT = 300
+# Liveness runs without reductions, where these two have tens of millions of states at their defaults.
+LIVENESS_BOUNDS = {"broadcast": {"links": "atomic"}, "zab": {"epochs": 1, "rounds": 1}}
 
 every_model = pytest.mark.parametrize("model", MODELS)
 every_variant = pytest.mark.parametrize(("model", "variant"), VARIANTS)
 
 
 @cache
-def searched(model, variant=None, only=None, reduce=True, liveness=False):
-    options = Options(reduce=reduce, liveness=liveness, time_limit=LIMIT)
+def searched(model, variant=None, only=None, reduce=True):
+    options = Options(reduce=reduce, time_limit=LIMIT)
     checked = check(model, variant=variant, properties=[only] if only else [], options=options)
     object.__setattr__(checked.result, "explored", tuple)  # let go of the search's tables
     return checked
@@ -40,8 +42,8 @@ def test_a_model_holds_at_its_defaults_and_reaches_its_situations(model):
 
 
 @every_model
-def test_a_model_is_live_at_its_defaults(model):
-    checked = searched(model, liveness=True) if searched(model).result.not_checked else searched(model)
+def test_a_model_is_live(model):
+    checked = check(model, bounds=LIVENESS_BOUNDS.get(model), liveness=True, options=Options(time_limit=LIMIT))
     assert (checked.verdict, checked.result.not_checked) == ("holds", ()), checked
 
 

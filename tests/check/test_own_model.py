@@ -72,3 +72,9 @@ def test_a_rule_of_the_core_is_vetted_too(tutorial):
     assert "is not deterministic" in refusal("check", "dice.py")
     (tutorial / "stranger.py").write_text(hasty.replace("Hasty(Peer)", "Hasty"))
     assert "must be a subclass of refimpl.zab" in refusal("check", "stranger.py")
+
+
+def test_what_a_model_prints_stays_out_of_the_json(edited):
+    ran = zab("check", edited(BOOK, f"print('booking'); {BOOK}"), "--json")
+    assert ran.json["verdict"] == "holds"
+    assert "booking" in ran.err

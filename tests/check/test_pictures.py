@@ -25,7 +25,11 @@ def test_the_report_steps_through_states_and_keeps_text_as_text(awkward, tutoria
     assert zab("check", awkward, *BUG, "--report", "report.html").code == 1
     source = (tutorial / "report.html").read_text()
     assert not re.search(r"https?:|<link|<img", source)
-    page = dom(tutorial / "report.html", "#3")
+    clicks = (
+        "back.click(); next.click(); next.click(); dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight'}))"
+    )
+    (tutorial / "clicked.html").write_text(f"{source}<script>{clicks}</script>")
+    page = dom(tutorial / "clicked.html", "#1")
     assert "<img" not in page
     assert '<output id="place">3 of 5</output>' in page
     assert f"<h3>{html.escape(AWKWARD, quote=False)}</h3>" in page

@@ -1,6 +1,8 @@
 """`zab check`: explore every behaviour of a model."""
 
 import os
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +127,8 @@ def command(model: str | None, spec_dir: Path | None, as_json: bool, **given: An
     limits = pick("time_limit", "memory", "workers", "checkpoint", "ray", "simulate", "seed")
     question = pick("variant", "properties", "liveness", "witness", "scenario", "config")
     try:
-        with search_progress() as progress:
+        # What a user's model prints must not mix with the result.
+        with search_progress() as progress, redirect_stdout(sys.stderr):
             options = Options(reduce=not given["no_reduce"], progress=progress, **limits)
             checked = check(model, bounds=bounds, spec_dir=spec_dir, options=options, **question)
         if as_json:
