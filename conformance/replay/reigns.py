@@ -289,19 +289,17 @@ def _epoch_joined(term: Term, sync: ev.SyncReceived) -> int | None:
     """Most releases do not log a learner's epoch. A live proposal has it, and so has the server's next vote."""
     if adopted := term.first(ev.CurrentEpochSet):
         return adopted.epoch
-    if sync.mode != "trunc" and sync.zxid is not None:
-        if (live := _first_arrival(term.events[term.index(ev.SyncReceived) :], sync.zxid)) is not None:
-            return epoch_of(live)
+    # Only what follows a TRUNC may be both beyond the zxid that it names and of an earlier epoch.
+    catching_up = sync.mode == "trunc" or sync.zxid is None
+    since = term.while_serving() if catching_up else term.events[term.index(ev.SyncReceived) :]
+    kinds = (ev.ProposalSkipped,) if catching_up else (ev.ProposalSkipped, ev.TxnLogCreated)
+    for event in since:
+        if isinstance(event, kinds) and event.zxid > (sync.zxid or 0):
+            return epoch_of(event.zxid)
     before, after = term.current_epoch, term.next.current_epoch if term.next else None
     if after is not None and after >= max(before or 0, epoch_of(sync.zxid or 0)):
         return after if term.serves_from is not None or (before is not None and after > before) else None
-    live = [event.zxid for event in term.while_serving() if isinstance(event, ev.ProposalSkipped)]
-    return epoch_of(live[0]) if live else None
-
-
-def _first_arrival(events: list[ev.Event], after: int) -> int | None:
-    arrivals = (event.zxid for event in events if isinstance(event, ev.ProposalSkipped | ev.TxnLogCreated))
-    return next((zxid for zxid in arrivals if zxid > after), None)
+    return None
 
 
 def _offered(leader: Term, learner: Term) -> bool:
