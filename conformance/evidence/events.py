@@ -172,7 +172,10 @@ class RoleTaken(Event, frozen=True):
 
 
 class PhaseChanged(Event, frozen=True):
-    """`Peer state changed: following - synchronization - diff` (3.5.10+)"""
+    """`Peer state changed: following - synchronization - diff` (3.5.10+).
+
+    After a sync that broke off, its mode stays in these lines until the next sync: `looking - trunc`.
+    """
 
     role: Role
     phase: Phase | None = None

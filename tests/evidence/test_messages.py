@@ -64,6 +64,7 @@ WORDINGS = {
     "Peer state changed: following - synchronization - trunc": (
         e.PhaseChanged(AT, "following", "synchronization", "trunc")
     ),
+    "Peer state changed: looking - trunc": e.PhaseChanged(AT, "looking", None, "trunc"),
     "New election. My id =  1, proposed zxid=0x300000007": e.ElectionStarted(AT, 1, Z),
     "New election. My id = 6, proposed zxid=0x8000000000000000": e.ElectionStarted(AT, 6, -(2**63)),
     f"Notification: {OLD_VOTE} (n.peerEPoch), LOOKING (my state)": VOTE,
