@@ -1,32 +1,21 @@
 """What every model and variant in the catalogue owes, whoever wrote it."""
 
-from functools import cache
-
 import pytest
 
 from model_check import catalogue, scenario
 from model_check.engine.model import Kind
 from model_check.engine.result import Options
+from tests.support.searches import LIMIT, searched
 from zabkit.checking import check
 from zabkit.listing import properties_of
 
 MODELS = {entry.name: entry for entry in catalogue.models()}
 VARIANTS = {(variant.model, variant.name): variant for variant in catalogue.variants()}
-# No search here should come near it. It turns a runaway into a failure.
-LIMIT = 300
 # Liveness runs without reductions, where these two have tens of millions of states at their defaults.
 LIVENESS_BOUNDS = {"broadcast": {"links": "atomic"}, "zab": {"epochs": 1, "rounds": 1}}
 
 every_model = pytest.mark.parametrize("model", MODELS)
 every_variant = pytest.mark.parametrize(("model", "variant"), VARIANTS)
-
-
-@cache
-def searched(model, variant=None, only=None, reduce=True):
-    options = Options(reduce=reduce, time_limit=LIMIT)
-    checked = check(model, variant=variant, properties=[only] if only else [], options=options)
-    object.__setattr__(checked.result, "explored", tuple)  # let go of the search's tables
-    return checked
 
 
 def test_names_are_unique():
