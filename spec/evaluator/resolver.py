@@ -172,7 +172,7 @@ class Scope:
                 return self.let(units, body, node)
             case "quantifier", (r"\AA" | r"\EE" as symbol, *_):
                 return make(symbol)
-            case "quantifier", (symbol, bounds, body):
+            case "quantifier", (symbol, bounds, body) if symbol != "CHOOSE" or len(bounds.args) == 1:
                 return self.binder(symbol, bounds.args, body, node)
             case "filter_or_map", (left, right) if _is_bound(left) and len(right.args) == 1:
                 return self.binder("filter", [left], right.args[0], node)

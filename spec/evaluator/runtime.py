@@ -10,6 +10,7 @@ from spec.evaluator.errors import AssertFailed, Undefined
 from spec.evaluator.values import FALSE, TRUE, Failed, Fn, ModelValue, Value, brief, items, wrong
 
 MAX_SET = 1_000_000  # TLC's limit too
+MAX_BITS = 8192  # else a few squarings would take longer than any time limit
 
 Set = frozenset[Value]
 
@@ -130,7 +131,16 @@ def modulo(dividend: int, divisor: int) -> int:
 def power(base: int, exponent: int) -> Value:
     if exponent < 0 or base == exponent == 0:
         fail(f"{base}^{exponent} is undefined")
-    return base**exponent if abs(base) < 2 or exponent * base.bit_length() < 8192 else fail("the power is too large")
+    return base**exponent if abs(base) < 2 or exponent * base.bit_length() <= MAX_BITS else _overflow()
+
+
+def multiply(left: int, right: int) -> int:
+    result = left * right
+    return result if result.bit_length() <= MAX_BITS else _overflow()
+
+
+def _overflow() -> NoReturn:
+    fail(f"this integer needs more than {MAX_BITS:,} bits")
 
 
 def _sequence(value: Value) -> Value:

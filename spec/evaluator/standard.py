@@ -35,8 +35,9 @@ LANGUAGE = {
 }
 _NATURALS = {
     "Nat": _infinite("s", "Nat"),
-    **{symbol: Builtin("iii", f"({{}} {symbol} {{}})") for symbol in ("+", "-", "*")},
+    **{symbol: Builtin("iii", f"({{}} {symbol} {{}})") for symbol in ("+", "-")},
     **{symbol: Builtin("iib", f"({{}} {symbol} {{}})") for symbol in ("<", ">", "<=", ">=")},
+    "*": Builtin("iii", "multiply({}, {})"),
     "^": Builtin("iii", "power({}, {})"),
     "%": Builtin("iii", "modulo({}, {})"),
     r"\div": Builtin("iii", "divide({}, {})"),

@@ -54,6 +54,8 @@ def test_value(tmp_path, expression, value):
         (r"[n \in Nat |-> n][-1]", "-1 is not in"),
         ("SubSeq(<<1>>, 1, 2)", "SubSeq from 1 to 2"),
         ("Tail(<<>>)", "Tail of the empty sequence"),
+        ("2^4000 * 2^4000 * 2^4000", "more than 8,192 bits"),
+        (r"CHOOSE a, b \in {1} : TRUE", "is not supported"),
         ("1 % 0", "positive divisor"),
         (r"CHOOSE n \in {1} : n > 1", "no element satisfies"),
         ("CASE FALSE -> 1", "no arm"),

@@ -125,6 +125,16 @@ def test_what_cannot_be_checked_is_refused(tmp_path, definitions, config, messag
         search(tmp_path, UP + definitions, config, time_limit=5)
 
 
+def test_another_encoding_matters_only_outside_comments(tmp_path):
+    module = write(tmp_path, JUGS + 'Name == "cafe" \\* cafe', JUGS_CONFIG)
+    clean = module.read_bytes()
+    module.write_bytes(clean.replace(b" cafe", b" caf\xe9"))
+    assert check(module).verdict == "holds"
+    module.write_bytes(clean.replace(b"cafe", b"caf\xe9"))
+    with pytest.raises(TlaError, match="not in UTF-8"):
+        check(module)
+
+
 def test_files_saved_on_windows_give_the_same_result(tmp_path):
     module = write(tmp_path, JUGS, "(* jugs *)\n" + JUGS_CONFIG)
     for path in (module, module.with_suffix(".cfg")):
