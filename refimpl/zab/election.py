@@ -13,6 +13,7 @@ from refimpl.value import Value
 from refimpl.zab.effects import Look, StartServing
 from refimpl.zab.ensemble import Ensemble, Sid
 from refimpl.zab.inputs import Elected
+from refimpl.zab.zxid import LONG_MIN
 
 
 class State(Enum):
@@ -30,7 +31,7 @@ class Vote(Value):
     leader: Sid
 
 
-NO_VOTE = Vote(-(2**63), -(2**63), -(2**63))  # an observer's
+NO_VOTE = Vote(LONG_MIN, LONG_MIN, LONG_MIN)  # an observer's
 
 
 class Notification(Value):
@@ -111,8 +112,7 @@ class Election:
 
     def beats(self, new: Vote, old: Vote) -> bool:
         """The later epoch wins, then the later zxid, then the larger id (totalOrderPredicate)."""
-        by_zxid = (new.zxid > old.zxid) | ((new.zxid == old.zxid) & (new.leader > old.leader))
-        return (new.epoch > old.epoch) | ((new.epoch == old.epoch) & by_zxid)
+        return (new.epoch, new.zxid, new.leader) > (old.epoch, old.zxid, old.leader)
 
     def own_vote(self, epoch: int, zxid: int) -> Vote:
         return Vote(epoch, zxid, self.sid) if self.sid in self.ensemble.voters else NO_VOTE

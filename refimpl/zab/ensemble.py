@@ -9,7 +9,7 @@ Sid = Annotated[int, "server id"]
 
 
 def is_majority(count: int, voters: int) -> bool:
-    return count > voters // 2
+    return 2 * count > voters
 
 
 class Ensemble(Value):

@@ -15,7 +15,6 @@ from refimpl.zab.effects import (
     StartTimer,
 )
 from refimpl.zab.ensemble import Sid
-from refimpl.zab.logic import choose
 from refimpl.zab.messages import (
     NO_PROMISE,
     Ack,
@@ -122,7 +121,7 @@ class Leader(Replica):
     # Discovery
 
     def epoch_to_propose(self, so_far: int, accepted_epoch: int) -> int:
-        return choose(accepted_epoch >= so_far, accepted_epoch + 1, so_far)
+        return max(so_far, accepted_epoch + 1)
 
     def on_follower_info(self, s: Server, learner: Sid, accepted_epoch: int) -> Server:
         s = put(s, Handler(learner, Stage.CONNECTED))
@@ -205,7 +204,7 @@ class Leader(Replica):
     def next_zxid(self, s: Server) -> int:
         last = s.pending[-1].zxid if s.pending else s.last_zxid
         epoch = leading(s).epoch
-        return choose(epoch_of(last) < epoch, make_zxid(epoch, self.first_counter), successor(last))
+        return make_zxid(epoch, self.first_counter) if epoch_of(last) < epoch else successor(last)
 
     def must_roll_over(self, zxid: int) -> bool:
         return rolls_over(zxid)

@@ -48,6 +48,7 @@ class SessionState(Value):
     next_id: int = 0
     attached: Map[int, Attachment] = Map()
     touched: Map[int, int] = Map()  # a learner's news for the leader
+    asked: Map[int, int] = Map()  # how many of its REVALIDATEs for each session are unanswered
     owners: Map[int, int | None] = Map()  # the leader's live sessions; None until a server claims one
 
 
@@ -71,7 +72,7 @@ class Sessions(Value):
             case ev.Revalidate():
                 return self.revalidate(state, input)
             case ev.Revalidated(_, session, valid):
-                return self.answer(state, session, Stage.REVALIDATING, valid)
+                return self.revalidated(state, session, valid)
             case ev.Disconnected(connection, session):
                 return self.detach(state, connection, session), ()
             case ev.Moved(connection, session):
@@ -143,7 +144,8 @@ class Sessions(Value):
         """The table cannot say whether a session lives: it may lag, and closeSession may be on its way."""
         timeout = state.attached[session].timeout
         if state.duty is Duty.LEARNER:
-            return state, (ev.Revalidate(state.server, session, timeout),)
+            asked = state.asked.set(session, state.asked.get(session, 0) + 1)
+            return state.but(asked=asked), (ev.Revalidate(state.server, session, timeout),)
         state, timers = self.claim(state, session, timeout, state.server)
         state, answer = self.answer(state, session, Stage.REVALIDATING, session in state.owners)
         return state, timers + answer
@@ -151,6 +153,17 @@ class Sessions(Value):
     def revalidate(self, state: SessionState, request: ev.Revalidate) -> Outcome:
         state, timers = self.claim(state, request.session, request.timeout, request.learner)
         return state, (*timers, ev.Revalidated(request.learner, request.session, request.session in state.owners))
+
+    def revalidated(self, state: SessionState, session: int, valid: bool) -> Outcome:
+        """Only the answer to the last question counts, whereas ZooKeeper 3.9.5 takes the first.
+
+        A write sent behind an unanswered REVALIDATE would be admitted even after the client had moved on.
+        """
+        if session not in state.asked:
+            return state, ()
+        if state.asked[session] > 1:
+            return state.but(asked=state.asked.set(session, state.asked[session] - 1)), ()
+        return self.answer(state.but(asked=state.asked.delete(session)), session, Stage.REVALIDATING, valid)
 
     def claim(self, state: SessionState, session: int, timeout: int, via: int) -> Outcome:
         """A reconnect touches a live session and moves it."""

@@ -1,32 +1,21 @@
-"""The numbers behind sessions: ids, timeouts, deadlines and passwords.
+"""The numbers behind sessions: ids, timeouts, deadlines and passwords."""
 
-All but `password` use operators alone, so that they run unchanged on Z3's 64-bit terms.
-"""
-
-from refimpl.zab.logic import choose
-
-_LONG_MIN = -(1 << 63)
-
-
-def _long(bits: int) -> int:
-    """The low 64 bits as Java's signed long."""
-    return ((bits - _LONG_MIN) & ((1 << 64) - 1)) + _LONG_MIN
+from refimpl.zab.zxid import LONG_MIN, as_long
 
 
 def first_session_id(server: int, clock: int) -> int:
     """8 bits of server id, 40 of a millisecond clock, and 16 in which to count sessions."""
-    session = _long((server << 56) | ((clock & ((1 << 40) - 1)) << 16))
+    session = as_long((server << 56) | ((clock & ((1 << 40) - 1)) << 16))
     # As an ephemeral's owner, the least long marks a container node.
-    return choose(session == _LONG_MIN, session + 1, session)
+    return session + 1 if session == LONG_MIN else session
 
 
 def next_session_id(session: int) -> int:
-    return _long(session + 1)
+    return as_long(session + 1)
 
 
 def negotiate_timeout(asked: int, least: int, most: int) -> int:
-    raised = choose(asked < least, least, asked)
-    return choose(raised > most, most, raised)
+    return min(max(asked, least), most)
 
 
 def expiry_deadline(now: int, timeout: int, tick: int) -> int:

@@ -5,6 +5,12 @@ The first transaction of epoch e is (e, 1). (e, 0) names none.
 
 LAST_COUNTER = 0xFFFF_FFFF
 UNKNOWN_ZXID = -1
+LONG_MIN = -(1 << 63)
+
+
+def as_long(bits: int) -> int:
+    """The low 64 bits as Java's signed long, which is what a zxid or a session id is on disk and on the wire."""
+    return ((bits - LONG_MIN) & ((1 << 64) - 1)) + LONG_MIN
 
 
 def make_zxid(epoch: int, counter: int) -> int:
