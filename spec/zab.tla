@@ -200,12 +200,12 @@ ReceiveNewLeader(i, j) ==
     /\ Take(j, i) /\ UNCHANGED past
 
 \* The disk comes to hold the first n transactions in memory: by an append, a truncation or a snapshot.
-\* Of what the two share, only a sync may take anything off the disk, and only what is not committed.
+\* A sync stores only what is committed, and may take open proposals off the disk.
 Persist(i, n) ==
     /\ server[i].phase \in {"sync", "newleader", "synced", "broadcast"}
     /\ LET s    == server[i]
            kept == IF s.phase \in {"sync", "newleader"} THEN Applied(s) ELSE s.memory
-       IN  n \in Len(CommonPrefix(s.history, kept))..Len(s.memory)
+       IN  n \in Len(CommonPrefix(s.history, kept))..Len(kept)
     /\ Become(i, [server[i] EXCEPT !.history = SubSeq(server[i].memory, 1, n)])
     /\ UNCHANGED <<net, past>>
 

@@ -1,0 +1,111 @@
+"""Puts the claims to Z3."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import z3
+
+from model_check.catalogue import unknown
+from model_check.proofs import induction, quorums, sessions, zxids
+from model_check.proofs.claim import Claim, Expected, Obligation
+
+CLAIMS: dict[str, Claim] = {
+    claim.id: claim for module in (zxids, quorums, sessions, induction) for claim in module.CLAIMS
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    id: str
+    expected: Expected
+    result: Literal["proved", "refuted", "unknown"]
+    sentence: str
+    assumes: str
+    not_covered: str
+    obligations: int
+    seconds: float
+    why: str | None = None  # the obligation that is not met
+    counterexample: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Proofs:
+    claims: list[Outcome]
+
+    @property
+    def verdict(self) -> str:
+        if any(claim.result not in (claim.expected, "unknown") for claim in self.claims):
+            return "violated"
+        return "incomplete" if any(claim.result == "unknown" for claim in self.claims) else "holds"
+
+
+def find(id: str) -> Claim:
+    if id not in CLAIMS:
+        raise unknown("claim", id, CLAIMS)
+    return CLAIMS[id]
+
+
+def prove(ids: Collection[str] = (), *, seed: int = 0, time_limit: float = 60) -> Proofs:
+    """Decide these claims, or all. `time_limit` is in seconds, for each question put to the solver."""
+    prover = Prover(seed, time_limit)
+    return Proofs([prover.decide(claim) for claim in [find(id) for id in ids] or CLAIMS.values()])
+
+
+class Prover:
+    def __init__(self, seed: int = 0, time_limit: float = 60) -> None:
+        self.seed = seed
+        self.time_limit = time_limit
+        self.answers: dict[Any, tuple[Any, Any]] = {}  # claims share obligations
+
+    def ask(self, formula: Any) -> tuple[Any, Any]:
+        """sat, unsat or unknown, with the solver that said so."""
+        if formula not in self.answers:
+            solver = z3.Solver()
+            solver.set(random_seed=self.seed, timeout=max(1, round(self.time_limit * 1000)))
+            solver.add(formula)
+            self.answers[formula] = solver.check(), solver
+        return self.answers[formula]
+
+    def decide(self, claim: Claim) -> Outcome:
+        started, obligations = time.monotonic(), list(claim.obligations())
+        found: dict[str, Any] = next(filter(None, map(self.failure, obligations)), {"result": "proved"})
+        told = claim.sentence, claim.assumes, claim.not_covered
+        return Outcome(
+            claim.id, claim.expected, found.pop("result"), *told, len(obligations), time.monotonic() - started, **found
+        )
+
+    def failure(self, obligation: Obligation) -> dict[str, Any] | None:
+        answer, solver = self.ask(obligation.counterexample)
+        if answer == z3.sat and obligation.inputs:
+            values = {str(input): solver.model().eval(input, model_completion=True) for input in obligation.inputs}
+            signed = {name: v.as_signed_long() if z3.is_bv(v) else v.as_long() for name, v in values.items()}
+            return {"result": "refuted", "counterexample": signed}
+        if answer == z3.sat:
+            # The state that breaks an induction may be one that is never reached.
+            return {"result": "unknown", "why": f"the proof does not close at: {obligation.name}"}
+        if answer != z3.unsat:
+            return {"result": "unknown", "why": f"the solver gave up ({solver.reason_unknown()}) at: {obligation.name}"}
+        if self.ask(obligation.premise)[0] != z3.sat:
+            return {
+                "result": "unknown",
+                "why": f"the assumptions were not shown to be satisfiable at: {obligation.name}",
+            }
+        return None
+
+
+def smtlib(claim: Claim) -> str:
+    """The claim's questions for any SMT solver, each marked with the answer that it should get."""
+    questions: dict[Any, tuple[str, str]] = {}
+    for obligation in claim.obligations():
+        questions.setdefault(obligation.premise, (f"{obligation.name}: the assumptions can be met", "sat"))
+        questions[obligation.counterexample] = (
+            f"{obligation.name}: a counterexample",
+            "unsat" if claim.expected == "proved" else "sat",
+        )
+    context = z3.main_ctx().ref()
+    return "(reset)\n".join(
+        z3.Z3_benchmark_to_smtlib_string(context, name, "ALL", status, "", 0, (z3.Ast * 0)(), formula.as_ast())
+        for formula, (name, status) in questions.items()
+    )

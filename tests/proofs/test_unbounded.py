@@ -1,0 +1,71 @@
+import graphlib
+
+import pytest
+import z3
+
+from model_check.proofs import abstract, induction
+from model_check.proofs.prove import prove
+from model_check.proofs.refinement import NotRefined, Refinement
+from tests.support.specs import edited
+
+GUARDS = [(action, guard) for action in abstract.ACTIONS for guard in action.guards]
+
+
+@pytest.mark.parametrize(("action", "guard"), GUARDS, ids=[f"{action.name}: {guard}" for action, guard in GUARDS])
+def test_the_proof_needs_every_guard(monkeypatch, action, guard):
+    guards = {name: formula for name, formula in action.guards.items() if name != guard}
+    monkeypatch.setattr(abstract, "ACTIONS", [action._replace(guards=guards)])
+    [outcome] = prove(["committed-never-lost"]).claims
+    assert outcome.result == "unknown"
+    assert outcome.why.startswith(f"the proof does not close at: {action.name} keeps")
+
+
+def functions(formula, seen):
+    if formula.get_id() not in seen:
+        seen.add(formula.get_id())
+        if z3.is_app(formula) and formula.num_args() and not z3.is_bool(formula):
+            yield formula.decl()
+        for child in formula.children():
+            yield from functions(child, seen)
+
+
+def test_every_obligation_is_in_the_decidable_fragment():
+    """After Skolemization no sort leads back to itself, so there are finitely many ground terms."""
+    for stated in induction.CLAIMS[:1]:
+        for obligation in stated.obligations():
+            [goal] = z3.Tactic("snf")(obligation.counterexample)
+            order = graphlib.TopologicalSorter()
+            for function in functions(goal.as_expr(), set()):
+                order.add(function.range().name(), *(function.domain(i).name() for i in range(function.arity())))
+            assert list(order.static_order())[-1] == "Server"
+
+
+def test_every_behaviour_of_two_servers_is_one_of_the_abstract_model():
+    refinement = Refinement(servers=2, epochs=2, txns=1)
+    assert refinement.exhaust() > 20_000
+    assert refinement.taken.keys() == {action.name for action in abstract.ACTIONS}
+
+
+def walk(refinement, walks):
+    for seed in range(walks):
+        refinement.walk(seed, length=600)
+    return refinement.taken
+
+
+@pytest.mark.parametrize("servers", [3, 5])
+def test_random_behaviours_of_more_servers_are_too(servers):
+    assert walk(Refinement(servers, epochs=5, txns=4), walks=4).keys() == {action.name for action in abstract.ACTIONS}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "epochs", "complaint"),
+    [
+        (r"promise => ~IsAhead\(m, s\)", "TRUE", 2, "Start .* had"),
+        (r"IsPrefix\(Applied\(server\[i\]\), server\[i\].history\)", "TRUE", 2, "Adopt .* inherited"),
+        (r'Leads\(i, \{"sync"\}\) /\\ IsQuorum\(i, server\[i\].supporters\)', 'Leads(i, {"sync"})', 1, "has a quorum"),
+        (r", !.acked = Without\(@, j\)", "", 1, "Store .* counted|Commit .* holds it"),
+    ],
+)
+def test_a_broken_spec_does_not_refine_it(tmp_path, old, new, epochs, complaint):
+    with pytest.raises(NotRefined, match=complaint):
+        Refinement(2, epochs, 1, edited(tmp_path, "zab", old, new)).exhaust()
