@@ -26,6 +26,7 @@ def commits(run: Run) -> dict[Reign, Commit]:
 
 def epochs(run: Run, known: dict[Reign, Commit]) -> tuple[Epoch, ...]:
     shown = [reign for reign in run.reigns if reign.whole and reign.epoch > 0 and not run.standalone]
+    shown.sort(key=lambda reign: (reign.relapses, reign.epoch))
     return tuple(_epoch(run, reign, known.get(reign)) for reign in shown if reign.term or reign.variant == 0)
 
 

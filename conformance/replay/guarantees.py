@@ -23,14 +23,17 @@ _COROLLARIES = {"order-differs", "local-order-broken", "global-order-broken", "p
 
 def judge_reigns(run: Run) -> None:
     reigns = sorted((reign for reign in run.reigns if reign.whole), key=Reign.order)
-    pairs = dict.fromkeys(pairwise([*reigns[:1], *reigns]))
+    neighbours = dict.fromkeys(pairwise([*reigns[:1], *reigns]))
+    pairs = dict(neighbours)
     run.notes.checked["epochs against the guarantees of zab.tla"] += len(reigns)
     for rivals in run.reigns.by_epoch.values():
         pairs |= dict.fromkeys(pairwise(sorted((reign for reign in rivals if reign.whole), key=Reign.order)))
         pairs |= {(reign, rivals[0]): None for reign in rivals if not reign.whole}
     for earlier, later in pairs:
         failed = broken(run, _past(earlier, later, earlier.epoch, later.epoch)) if earlier.epoch <= later.epoch else []
-        if later.epoch <= earlier.epoch and later.relapses > earlier.relapses:
+        if later.relapses > earlier.relapses and (earlier, later) not in neighbours:
+            failed = [stated for stated in failed if stated.id != "histories-diverge"]  # The neighbours show that.
+        elif later.relapses > earlier.relapses and later.epoch <= earlier.epoch:
             # The properties tell earlier from later by epoch, so show them the order in which it really happened.
             failed += broken(run, _past(earlier, later, 0, 1))
         for stated in dict.fromkeys(failed):

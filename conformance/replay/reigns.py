@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations, pairwise
+from math import inf
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from conformance.replay.notes import cite
 from conformance.replay.result import Cite, Commit, Span
 from conformance.replay.terms import Term
 from refimpl.formats.errors import FormatError
+
+_PRESET_ABOVE = 1 << 31
 
 
 @dataclass(eq=False)
@@ -34,6 +37,8 @@ class Reign:
     term: Term | None = None
     pieces: list[Piece] = field(default_factory=list)
     """One copy of each of its transactions that survives, in order."""
+    whole: bool = True
+    """If not, it stands for a few odd transactions in the middle of another reign."""
     commit: Commit | None = None
     relapses: int = 0
     """How often, before it, the cluster forgot its epochs and went back to an earlier one."""
@@ -44,11 +49,6 @@ class Reign:
     @property
     def leader(self) -> int | None:
         return self.term.server if self.term else None
-
-    @property
-    def whole(self) -> bool:
-        """If not, it stands for a few odd transactions in the middle of another reign."""
-        return counter_of(self.first) == 1
 
     @property
     def base(self) -> Point:
@@ -98,6 +98,8 @@ class Reigns:
             self._join(term)
         self._count_relapses(terms)
         self._sort_out(disks, terms)
+        for disk in disks:
+            self._find_preset_counters(disk)
         for zxid, _, term in shown:
             self._proposed(zxid, term.server, term)
         for disk in disks:
@@ -168,7 +170,7 @@ class Reigns:
     def _add(self, epoch: int, sign: Cite, term: Term | None = None, first: int | None = None) -> Reign:
         first = first or start_of(epoch) + 1
         reigns = self.by_epoch[epoch]
-        reigns.append(Reign(epoch, len(reigns), first, first - 1, sign, term))
+        reigns.append(Reign(epoch, len(reigns), first, first - 1, sign, term, whole=counter_of(first) == 1))
         return reigns[-1]
 
     def _proposed(self, zxid: int, server: int, term: Term | None = None) -> None:
@@ -227,6 +229,15 @@ class Reigns:
             disk.pieces = [part for piece in disk.pieces for part in parts[piece]]
             for piece in disk.pieces:
                 self._held[piece.epoch].append(piece)
+
+    def _find_preset_counters(self, disk: Disk) -> None:
+        """To test rollover, `initialZxid` makes a leader count from near the end. No snapshot covers that gap."""
+        oldest = disk.snapshots[0].zxid if disk.snapshots else 0 if disk.directory.current_epoch else inf
+        for piece in (piece for piece in disk.pieces if counter_of(piece.first) > _PRESET_ABOVE):
+            reign = self.of(piece)
+            covered = any(reign.first <= file.zxid < piece.first for file in disk.snapshots)
+            if reign.pieces[0].first == piece.first and oldest < reign.first and not covered:
+                reign.first = piece.first
 
     def _writer(self, piece: Piece, terms: dict[int, list[Term]]) -> Reign | None:
         """The reign in which its server's log says that it was written."""

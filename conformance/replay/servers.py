@@ -92,7 +92,7 @@ class _Server:
         if term.standalone and point:
             self._judge_standalone_restart(term, point)
         shorter = point is not None and point != self.durable and self.durable.includes(point)
-        if shorter or (epoch is not None and epoch < self.current):
+        if shorter or (epoch is not None and epoch < self.current) or (term.fresh and self.accepted):
             self._change_disk(term, point or ORIGIN, epoch or 0)
         self.accepted = self.current = epoch or 0
         self.durable = point or ORIGIN
@@ -100,18 +100,18 @@ class _Server:
     def _change_disk(self, term: Term, point: Point, epoch: int) -> None:
         walk, name = RoleWalk(self.run, term, frozenset({term.server})), who(term.server).capitalize()
         event = term.first(ev.EpochFileCreated) or term.first(ev.ElectionStarted) or term.events[0]
-        had = f"It had reached epoch {self.current}" + f" and zxid {self.durable.zxid:#x}" * bool(self.durable.zxid)
+        had = f"It had reached {_position(self.accepted, self.durable)}"
         try:
             if term.fresh:
                 walk.must(action := "LoseDisk", term.server)
                 summary = f"{name} started on an empty data directory. {had}."
             else:
                 walk.must(action := "RestoreDisk", term.server, epoch, histories([point])[point])
-                summary = f"{name} started on older data, at epoch {epoch} and zxid {point.zxid:#x}. {had}."
+                summary = f"{name} started on older data, at {_position(epoch, point)}. {had}."
         except Refused as refusal:
             self._refused(term, event, str(refusal))
             return
-        self.run.notes.forgot[self.current].add(term.server)
+        self.run.notes.forgot[self.accepted].add(term.server)
         self.run.notes.departures.append(Departure(action, term.server, summary, (cite(event, term.server, "starts"),)))
 
     def _judge_standalone_restart(self, term: Term, point: Point) -> None:
@@ -124,6 +124,10 @@ class _Server:
             report_loss(self.run, shown[had], shown[point], seen(summary, evidence, had.spans(point)))
         snapshots = term.all(ev.SnapshotWritten)
         self.applied = snapshots[-1] if snapshots else term.first(ev.DatabaseLoaded)
+
+
+def _position(epoch: int, point: Point) -> str:
+    return " and ".join([f"epoch {epoch}"] * bool(epoch) + [f"zxid {point.zxid:#x}"] * bool(point.zxid or not epoch))
 
 
 def _deed(event: ev.Event) -> str:

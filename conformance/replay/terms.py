@@ -116,6 +116,10 @@ class Term:
                 return "leave"
             case ev.RoleTaken(role="looking") if self.opening == "unseen" and self.events:
                 return "leave"
+            case ev.RoleTaken() if (
+                self.opening == "unseen" and not self.looking and ev.ElectionStarted not in self.kinds
+            ):
+                return "unseen"  # After a reconfig, one role follows another with no election.
             case ev.ElectionStarted() if self.role or ev.ElectionStarted in self.kinds:
                 return "unseen"
             case ev.SyncReceived() | ev.Established() if type(event) in self.kinds:

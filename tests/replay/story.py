@@ -32,6 +32,7 @@ class Story:
         self.settings = {f"server.{n}": f"zk{n}:2888:3888" for n in self.members}
         self.settings |= {key.replace("_", "."): value for key, value in settings.items()}
         self.sessions = count(1)
+        self.first_counter = 1
         for n in self.members:
             self.wipe(n)
 
@@ -76,9 +77,8 @@ class Story:
     def write(self, *followers, committed=True):
         """A createSession, logged by the leader and these followers."""
         chief = self.leader
-        txn = Txn(
-            next(self.sessions), 0, max(chief.zxid, chief.epoch << 32) + 1, 0, Op.CREATE_SESSION, CreateSession(9)
-        )
+        zxid = max(chief.zxid + 1, chief.epoch << 32 | self.first_counter)
+        txn = Txn(next(self.sessions), 0, zxid, 0, Op.CREATE_SESSION, CreateSession(9))
         for m in (chief, *(self.members[n] for n in followers)):
             if m is not chief and m.zxid >> 32 < chief.epoch:
                 m.log(ev.ProposalSkipped, txn.zxid, 1)

@@ -103,6 +103,26 @@ def test_a_leader_may_not_establish_an_epoch_that_it_has_accepted():
     assert "step-not-allowed" in properties(replay(story.evidence()))
 
 
+def test_a_counter_that_is_preset_to_test_rollover_leaves_no_hole(tmp_path):
+    story = Story(3)
+    story.first_counter = 0xFFFF_FFF0
+    for _ in range(2):
+        story.elect(3, 1, 2)
+        story.write(1, 2)
+    judged = replay(story.evidence(tmp_path))
+    assert (judged.verdict, [span.count for span in judged.history]) == ("conforms", [1, 1])
+
+
+def test_a_role_may_follow_another_without_an_election_in_a_log_that_starts_late():
+    story = Story(3)
+    story.elect(3, 1, 2)
+    member = story.members[1]
+    del member.events[:-1]
+    member.log(ev.RoleTaken, "following")
+    story.sync(member)
+    assert replay(story.evidence()).verdict == "conforms"
+
+
 def standalone(*lives):
     member = Member(0)
     for loaded, reached in lives:
