@@ -52,6 +52,9 @@ class Conformance:
             return "violates"
         return "inconclusive" if self.unfinished else "conforms"
 
+    def __bool__(self) -> bool:
+        return self.verdict == "conforms"
+
 
 def conform(
     spec_dir: Path | None = None,

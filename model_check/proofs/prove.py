@@ -40,6 +40,9 @@ class Proofs:
             return "violated"
         return "incomplete" if any(claim.result == "unknown" for claim in self.claims) else "holds"
 
+    def __bool__(self) -> bool:
+        return self.verdict == "holds"
+
 
 def find(id: str) -> Claim:
     if id not in CLAIMS:

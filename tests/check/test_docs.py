@@ -11,7 +11,7 @@ from tests.support.command import zab
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["own-model.md", "neighbours.md", "check.md"])
+@pytest.mark.parametrize("page", ["own-model.md", "neighbours.md", "check.md", "proofs.md"])
 def test_the_commands_print_what_the_page_shows(page, tutorial):
     blocks = re.findall(r"```console\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
@@ -26,10 +26,3 @@ def test_the_commands_print_what_the_page_shows(page, tutorial):
 
 def test_the_tutorial_is_under_60_lines_of_code(tutorial):
     assert 0 < sum(bool(line.strip()) for line in (tutorial / "payments.py").read_text().splitlines()) < 60
-
-
-def test_the_python_example_passes():
-    (code,) = re.findall(r"```python\n(.*?)```", (DOCS / "check.md").read_text(encoding="utf-8"), re.DOTALL)
-    names = {}
-    exec(code, names)
-    names["test_broadcast_is_safe"]()

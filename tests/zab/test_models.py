@@ -6,14 +6,9 @@ from model_check.engine.search import check
 from model_check.subject import resolve
 from spec.catalogue import properties
 from tests.support.command import refusal, zab
+from tests.support.guarantees import ALSO_BROKEN_BY
 from tests.support.plain_search import plain_search
 from tests.support.specs import edited, with_true
-
-# These fail only together with a property that comes before them.
-ALSO_BREAKS = {
-    "order-differs": ("broadcast", "syncs-backwards"),
-    "primary-integrity-broken": ("broadcast", "commits-alone", "--txns", 2),
-}
 
 
 @pytest.mark.parametrize(
@@ -45,10 +40,8 @@ def test_every_outcome_of_election_is_one_that_broadcast_assumes(tmp_path):
 
 @pytest.mark.parametrize("stated", properties("zab") + properties("fle"), ids=lambda stated: stated.id)
 def test_a_finding_vanishes_when_the_spec_no_longer_states_its_property(stated, tmp_path):
-    model, variant, *bounds = ALSO_BREAKS.get(stated.id) or next(
-        (variant.model, variant.name) for variant in catalogue.variants() if variant.breaks == stated.id
-    )
-    arguments = "check", model, "--variant", variant, *bounds, "--property", stated.id, "--json"
+    variant = ALSO_BROKEN_BY.get(stated.id) or next(v.name for v in catalogue.variants() if v.breaks == stated.id)
+    arguments = "check", "--variant", variant, "--property", stated.id, "--json"
     assert zab(*arguments).json["property"] == stated.id
     assert zab(*arguments, "--spec", with_true(tmp_path, stated), "--time-limit", 1).json["verdict"] != "violated"
 
