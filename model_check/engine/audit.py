@@ -1,10 +1,12 @@
 """Spot checks of what a model promises for the sake of reductions. A false promise could make a false "holds"."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from model_check.engine.model import Model, Predicate, State, Step, Symmetry, Urge, steps
+from model_check.engine.model import Kind, Model, Predicate, State, Step, Symmetry, Urge, steps
 from model_check.engine.naming import stable_text
 from model_check.engine.result import CheckError
+from model_check.engine.traces import tidied
 
 
 def _key(state: State) -> frozenset[object]:
@@ -15,15 +17,39 @@ def _renamed(state: State, symmetry: Symmetry) -> State:
     return {symmetry.cells.get(name, name): symmetry.rename(value) for name, value in state.items()}
 
 
-def _keeps(model: Model, predicates: Sequence[Predicate], state: State, symmetry: Symmetry) -> bool:
+def _futures(model: Model, state: State, rename: Callable[[State], State] = dict) -> set[object]:
+    """Where the steps that matter lead."""
+    here = tidied(model, state)
+    afters = ((step.move.urge, tidied(model, step.state)) for step in steps(model, state))
+    return {(urge, _key(rename(after))) for urge, after in afters if after != here}
+
+
+def _answers(model: Model, state: State) -> list[bool]:
+    predicates = [*_safety(model), *filter(None, [model.at_rest])]
+    return [bool(predicate(state)) for predicate in predicates]
+
+
+def _safety(model: Model) -> list[Predicate]:
+    return [stated.predicate for stated in model.properties if stated.kind is not Kind.EVENTUALLY]
+
+
+def _is_symmetric(model: Model, state: State, symmetry: Symmetry) -> bool:
     image = _renamed(state, symmetry)
-    if any(predicate(state) != predicate(image) for predicate in predicates):
-        return False
-    ours = {(step.move.urge, _key(_renamed(step.state, symmetry))) for step in steps(model, state)}
-    return ours == {(step.move.urge, _key(step.state)) for step in steps(model, image)}
+    ours = _futures(model, state, lambda after: _renamed(after, symmetry))
+    return ours == _futures(model, image) and _answers(model, state) == _answers(model, image)
 
 
-def _is_eager(model: Model, predicates: Sequence[Predicate], step: Step) -> bool:
+def _wrongly_tidied(model: Model, state: State, turn: int) -> State | None:
+    """A successor from which tidying removes something that matters."""
+    if untidy := [step.state for step in steps(model, state) if tidied(model, step.state) != step.state]:
+        after = untidy[turn % len(untidy)]
+        tidy = tidied(model, after)
+        if _futures(model, after) != _futures(model, tidy) or _answers(model, after) != _answers(model, tidy):
+            return after
+    return None
+
+
+def _is_eager(model: Model, step: Step) -> bool:
     promised, backlog = False, 0
     for name, input, before, after in step.firings:
         cell = model.cell(name)
@@ -35,7 +61,7 @@ def _is_eager(model: Model, predicates: Sequence[Predicate], step: Step) -> bool
         and step.move.urge is Urge.FAIR
         and not any(
             view(firing.before) != view(firing.after)
-            for predicate in predicates
+            for predicate in _safety(model)
             for firing in step.firings
             if (view := predicate.views.get(firing.cell))
         )
@@ -54,15 +80,18 @@ def _overtaken(model: Model, state: State, is_eager: Callable[[Step], bool]) -> 
     return None
 
 
-def audit(model: Model, predicates: Sequence[Predicate], samples: Sequence[State], partial_order: bool) -> None:
-    for index, state in enumerate(samples):
-        if model.symmetries:
-            symmetry = model.symmetries[index % len(model.symmetries)]
-            if not _keeps(model, predicates, state, symmetry):
+def audit(model: Model, samples: Sequence[State], reductions: Sequence[str]) -> None:
+    for turn, state in enumerate(samples):
+        if "dead fields" in reductions and (after := _wrongly_tidied(model, state, turn)):
+            cell = next(cell for cell in model.cells if cell.tidy(after[cell.name]) != after[cell.name])
+            raise CheckError(f"tidying {cell.name}'s value {after[cell.name]!r} changes what the model does")
+        if "symmetry" in reductions:
+            symmetry = model.symmetries[turn % len(model.symmetries)]
+            if not _is_symmetric(model, state, symmetry):
                 raise CheckError(
                     f"the model's symmetry {dict(symmetry.cells)} changes its steps or its properties "
                     f"in the state {stable_text(tuple(state.items()))}"
                 )
-        if partial_order and (pair := _overtaken(model, state, lambda step: _is_eager(model, predicates, step))):
+        if "partial order" in reductions and (pair := _overtaken(model, state, partial(_is_eager, model))):
             first, other = (f"{step.firings[0].cell}'s {step.move.input!r}" for step in pair)
             raise CheckError(f"the model calls {first} eager, but it does not commute with {other}")

@@ -37,7 +37,7 @@ def _description(memo: Memo) -> dict[str, Any]:
         "bounds": {name: stable_text(bound) for name, bound in model.bounds.items()},
         "cells": [cell.name for cell in model.cells],
         "properties": [claim.id for claim in memo.questions.claims],
-        "reductions": list(memo.reductions),
+        "reductions": "on" if memo.tidy else "off",
     }
 
 

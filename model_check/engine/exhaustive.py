@@ -56,7 +56,7 @@ def search(model: Model, options: Options, watch: Watch) -> Result:
 
 def _attempt(model: Model, options: Options, watch: Watch, spare: Path | None = None) -> Result:
     """`spare` is a folder for checkpoints, in case the options name none."""
-    # Symmetry and partial order both hide which moves a cycle starves.
+    # Each reduction can hide which moves a cycle starves.
     memo, budget = Memo(model, options.liveness, options.reduce and not options.liveness), Budget(options.memory)
     with ExitStack() as stack:
         checkpoint = None
@@ -100,7 +100,7 @@ class Search:
         shortest = not memo.partial_order
         failure = judged(memo.model, self._path(memo.failure.serial), memo.checked, shortest) if memo.failure else lasso
         if not failure and not stopped and memo.reductions:
-            audit(memo.model, memo.questions.predicates, memo.samples(AUDITED_STATES), memo.partial_order)
+            audit(memo.model, memo.samples(AUDITED_STATES), memo.reductions)
         wanted = memo.witnesses if self._options.witnesses else {}
         traces = {id: Trace(follow(memo.model, self._path(serial)), shortest) for id, serial in wanted.items()}
         return self._result(failure, None if failure else stopped, traces)

@@ -8,7 +8,7 @@ its lessons alone, so a checkpoint can keep the lessons, which are integers, in 
 import zlib
 from array import array
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Memo:
         self.model = model
         self.symmetries = model.symmetries if reduce else ()
         self.partial_order = reduce and declares_eager(model)
-        self.reductions = ("symmetry",) * bool(self.symmetries) + ("partial order",) * self.partial_order
+        self.tidy, self._tidied = reduce, False
         self.values = Values(model, self.symmetries)
         self.signals: list[Signal] = [Signal("", None)]
         self._words: dict[tuple[str, type, Hashable], int] = {}
@@ -96,7 +96,9 @@ class Memo:
         if isinstance(reaction, Refusal):
             outcome = Outcome(value, (), REFUSALS[reaction])
         else:
-            outcome = Outcome(self._value(cell, reaction.value), self._signals(name, reaction.signals))
+            outcome = Outcome(
+                self._value(cell, self._tidy(cell, reaction.value)), self._signals(name, reaction.signals)
+            )
         self.reactions[key] = outcome
         self.lessons.extend((serial, key))
         after = outcome.after
@@ -200,6 +202,11 @@ class Memo:
             raise CheckError(f"{cell.name} is not deterministic: in {value!r} it has two reactions to {input!r}")
         return reaction
 
+    def _tidy(self, cell: int, value: Hashable) -> Hashable:
+        tidied = self.model.cells[cell].tidy(value) if self.tidy else value
+        self._tidied = self._tidied or (tidied is not value and tidied != value)
+        return tidied
+
     def _moves(self, index: int, value: int, serial: int) -> tuple[int, ...]:
         cell = self.model.cells[index]
         try:
@@ -281,6 +288,11 @@ class Memo:
 
     # What has been learned
 
+    @property
+    def reductions(self) -> tuple[str, ...]:
+        applied = {"symmetry": self.symmetries, "partial order": self.partial_order, "dead fields": self._tidied}
+        return tuple(name for name, is_applied in applied.items() if is_applied)
+
     def fingerprint(self, row: Sequence[int]) -> int:
         """As the kernel computes it."""
         sums = [wrap(sum(words)) for words in zip(*map(self.values.image_words, row), strict=True)]
@@ -297,14 +309,12 @@ class Memo:
     def explored(self, used: Array) -> Iterator[Explored]:
         for (key, outcome), happened in zip(self.reactions.items(), used[1:].tolist(), strict=False):
             if happened:
-                name, input = self.signals[key & SIGNAL]
+                value, (name, input) = self.values.things[key >> SIGNAL_BITS], self.signals[key & SIGNAL]
                 signals = tuple(self.signals[word & SIGNAL] for word in outcome.sent)
-                yield Explored(
-                    name,
-                    self.values.things[key >> SIGNAL_BITS],
-                    input,
-                    Reaction(self.values.things[outcome.after], signals),
-                )
+                reaction = Reaction(self.values.things[outcome.after], signals)
+                if self._tidied:
+                    reaction = cast(Reaction, self.model.cell(name).react(value, input))
+                yield Explored(name, value, input, reaction)
 
     def digest(self) -> int:
         """A checksum of all that was learned. Signals to different cells may be sent in any order."""

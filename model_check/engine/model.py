@@ -69,6 +69,14 @@ class Cell(Generic[V]):
     def react(self, value: V, input: Any) -> Reaction | Refusal:
         raise NotImplementedError
 
+    def tidy(self, value: V) -> V:
+        """The value with whatever can no longer matter cleared, so that a reduced search merges states.
+
+        No property may see the difference, and the same moves must lead to the same places from both values, except
+        for moves that only clear what this clears.
+        """
+        return value
+
     def eager(self, value: V, input: Any) -> bool:
         """A promise, for partial-order reduction: a step with this reaction in it loses nothing by going first.
 

@@ -95,10 +95,10 @@ class Questions:
             raise CheckError(f"a search can check at most {MAX_GOALS} liveness properties")
         for index, goal in enumerate(self.goals, 1):
             goal.bit = AT_REST << index
+        # Not those of `at_rest`: a deadlock has no eager step, so taking those first leads to the very same state.
+        self._watching = list(self._lenses.values())
         if rest := model.at_rest:
             self.claims.append(Claim(len(model.properties), DEADLOCK, None, rest.test, self._lenses_of(rest), AT_REST))
-        self.predicates = [stated.predicate for stated in model.properties if stated.kind is not Kind.EVENTUALLY]
-        self.predicates += [rest] if rest else []
         self.all = self._grouped()
         self.open = self.all
         self.plan = self._plan()
@@ -148,4 +148,4 @@ class Questions:
 
     def can_tell(self, cell: int, before: int, after: int) -> bool:
         """Whether any property could tell two values of a cell apart."""
-        return any(lens(before) != lens(after) for lens in self._lenses.values() if lens.cell == cell)
+        return any(lens(before) != lens(after) for lens in self._watching if lens.cell == cell)

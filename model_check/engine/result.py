@@ -109,7 +109,7 @@ class Result:
     reached: Mapping[str, bool] = field(default_factory=dict)  # for each property of Kind.SOMETIMES
     witnesses: Mapping[str, Trace] = field(default_factory=dict)
     met_bound: bool = False  # some step was refused for leaving the bounds
-    reductions: tuple[str, ...] = ()  # "symmetry", "partial order"
+    reductions: tuple[str, ...] = ()  # "symmetry", "partial order", "dead fields"
     workers: int = 1
     values: Mapping[str, int] = field(default_factory=dict)  # how many values of each cell were met
     # What else is worth telling: that a checkpoint was resumed or could not be written, that states were spilled.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from model_check.engine.layout import SIGNAL, SIGNAL_BITS
 from model_check.engine.model import Cell, Firing, Kind, Model, Reaction, Refusal, Signal, State, Step, Urge, step
+from model_check.engine.model import steps as possible_steps
 from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Raised, Trace
 
 
@@ -19,6 +20,10 @@ class Fault(NamedTuple):
 
 def _not_reproducible() -> CheckError:
     return CheckError("the model is not deterministic: a path that the search took cannot be taken again")
+
+
+def tidied(model: Model, state: State) -> State:
+    return {cell.name: cell.tidy(state[cell.name]) for cell in model.cells}
 
 
 def path_to(serial: int, trail: Callable[[int], int]) -> list[int]:
@@ -53,8 +58,13 @@ def follow(model: Model, signals: Iterable[Signal]) -> tuple[Step, ...]:
 def judged(model: Model, path: Iterable[Signal], asked: Iterable[str], shortest: bool) -> tuple[str, Trace]:
     """What is violated at the end of a path on which the search found a failure, and the trace to it."""
     steps = follow(model, path)
-    if (fault := fault_in(model, steps[-1].state if steps else model.initial(), asked)) is None:
-        raise _not_reproducible()
+    while (fault := fault_in(model, state := steps[-1].state if steps else model.initial(), asked)) is None:
+        # A reduced search sees a deadlock before the last steps that only clear dead fields have been taken.
+        clearing = (step for step in possible_steps(model, state) if tidied(model, step.state) == tidied(model, state))
+        passed = [state, *(step.state for step in steps)]
+        if (last := next((step for step in clearing if step.state not in passed), None)) is None:
+            raise _not_reproducible()
+        steps, shortest = (*steps, last), False
     return fault.violated, Trace(steps, shortest, raised=fault.raised)
 
 

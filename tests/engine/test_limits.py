@@ -141,7 +141,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_search(saving, monkeypatc
         (counters(2, 2), True, "with model mutex and not counters"),
         (replace(mutex(3), bounds={"clients": 3}), True, "with bounds"),
         (replace(mutex(3), properties=[]), True, "with properties"),
-        (mutex(3), False, "with reductions"),
+        (mutex(3), False, "with reductions on and not off"),
         (mutex(3, careless=True), True, "behaves differently"),
     ],
 )

@@ -121,3 +121,45 @@ def test_a_symmetry_that_moves_no_cell():
     model = wheels(3, 4)
     turns = [Symmetry({}, lambda n, by=by: (n + by) % 4) for by in (1, 2, 3)]
     assert check(replace(model, symmetries=turns)).distinct_states == 4**3 // 4
+
+
+class Sweeper(Cell):
+    """Counts to 3. Each count leaves litter, which a move of its own sweeps up."""
+
+    initial = (0, False)
+
+    def __init__(self, name):
+        self.name = name
+
+    def moves(self, value):
+        return [Move("count")] * (value[0] < 3) + [Move("sweep")] * value[1]
+
+    def react(self, value, input):
+        return Reaction((value[0] + 1, True) if input == "count" else (value[0], False))
+
+    def tidy(self, value):
+        return value[0], False
+
+
+def sweepers(*properties, **more):
+    return Model("sweepers", [Sweeper(name) for name in "abc"], properties, **more)
+
+
+def test_dead_fields_cut_the_states():
+    reduced, whole = check(sweepers()), check(sweepers(), Options(reduce=False))
+    assert (reduced.distinct_states, whole.distinct_states) == (4**3, 7**3)
+    assert (reduced.reductions, whole.reductions) == (("dead fields",), ())
+    assert all(e.reaction.value == (e.value[0] + 1, True) for e in reduced.explored())
+
+
+def test_traces_under_dead_fields_are_of_the_whole_model():
+    model = sweepers(stated(Kind.ALWAYS, "low", ["b"], lambda value: value[0] < 3))
+    trace = check(model).trace
+    assert (assert_replays(model, trace)[-1]["b"], len(trace.steps), trace.shortest) == ((3, True), 3, True)
+    model = sweepers(at_rest=Predicate({}, lambda: False))
+    assert set(assert_replays(model, check(model).trace)[-1].values()) == {(3, False)}
+
+
+def test_a_field_that_is_not_dead_is_refused():
+    with pytest.raises(CheckError, match="tidying a's value"):
+        check(sweepers(stated(Kind.ALWAYS, "clean", ["a"], lambda value: not value[1])))

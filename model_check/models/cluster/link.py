@@ -24,6 +24,7 @@ class Connection(Value):
 
     up: tuple[ToLeader, ...] | None = None
     down: tuple[ToLearner, ...] | None = None
+    unheard: bool = False  # the learner closed it before the leader had read anything
 
 
 class Wire(Enum):
@@ -61,20 +62,21 @@ class Link(Cell[Connection]):
     def react(self, value: Connection, input: Wire | ToLeader | ToLearner) -> Reaction:
         up, down = value.up, value.down
         fault = (Signal(names.FAULTS, SPEND),) if is_whole(value) else ()
+        lost = () if up is None or value.unheard else (self.learner_lost,)
         match input:
             case FollowerInfo():
                 # A new connection, which ends any earlier one.
-                return Reaction(Connection((input,), ()), () if up is None else (self.learner_lost,))
+                return Reaction(Connection((input,), ()), lost)
             case Wire.UP if up:
                 return Reaction(value.but(up=up[1:]), (Signal(self.leader, FromLearner(self.sid, up[0])),))
             case Wire.DOWN if down:
                 return Reaction(value.but(down=down[1:]), (Signal(self.learner, FromLeader(down[0])),))
             case Wire.LEADER_TIMES_OUT:
-                return self.closed(value.but(up=None), *fault, self.learner_lost)
+                return self.closed(Connection(down=down), *fault, *lost)
             case Wire.LEARNER_TIMES_OUT:
                 return self.closed(value.but(down=None), *fault, self.leader_lost)
             case Wire.LEADER_CLOSES:
-                return self.closed(value.but(up=None))
+                return self.closed(Connection(down=down))
             case Wire.LEARNER_CLOSES:
                 return self.closed(value.but(down=None))
         if up is None or down is None:
@@ -84,9 +86,15 @@ class Link(Cell[Connection]):
     def closed(self, value: Connection, *signals: Signal) -> Reaction:
         if self.kind == "lingering" or value == Connection():
             return Reaction(value, signals)
+        if self.kind == "half-open" and value.up is None:
+            return Reaction(Connection(down=()), signals)
         if self.kind == "half-open":
-            return Reaction(Connection(down=()) if value.up is None else Connection(up=()), signals)
+            return Reaction(Connection(up=(), unheard=value.unheard or is_new(value)), signals)
         return Reaction(Connection(), (*signals, self.leader_lost if value.up is None else self.learner_lost))
+
+    def tidy(self, value: Connection) -> Connection:
+        """The leader never hears of such a connection, nor of its end."""
+        return Connection() if value.unheard else value
 
     def tell(self, value: Connection, input: object) -> str | None:
         if input in (Wire.LEADER_TIMES_OUT, Wire.LEARNER_TIMES_OUT):
@@ -101,6 +109,10 @@ class Link(Cell[Connection]):
         if value.down and input is Wire.DOWN:
             return Arrow(self.leader, self.learner, words.message(value.down[0]))
         return None
+
+
+def is_new(connection: Connection) -> bool:
+    return any(isinstance(message, FollowerInfo) for message in connection.up or ())
 
 
 def is_whole(connection: Connection) -> bool:

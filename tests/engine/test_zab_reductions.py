@@ -1,0 +1,24 @@
+"""The reductions that the ZAB models declare, held to a plain search of every state."""
+
+import pytest
+
+from model_check.engine.audit import audit
+from model_check.engine.search import check
+from model_check.subject import resolve
+from tests.support.plain_search import levels
+
+
+def orbit(model, state):
+    tidy = {cell.name: cell.tidy(state[cell.name]) for cell in model.cells}
+    images = ({by.cells.get(name, name): by.rename(value) for name, value in tidy.items()} for by in model.symmetries)
+    return frozenset(frozenset(image.items()) for image in (tidy, *images))
+
+
+@pytest.mark.parametrize("writes", ["coarse", "fine"])
+def test_a_reduced_search_visits_one_state_for_each_class(writes):
+    model = resolve("broadcast", bounds={"servers": 2, "epochs": 1, "writes": writes, "links": "half-open"}).model
+    states = [state for level in levels(model) for state in level]
+    result = check(model)
+    assert result.reductions == ("symmetry", "dead fields")
+    assert result.distinct_states == len({orbit(model, state) for state in states}) < len(states) / 2
+    audit(model, states[::5], ["dead fields"])
