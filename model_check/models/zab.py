@@ -40,7 +40,7 @@ def build(rules: type[Zab], spec_dir: Path | None, **bounds: Any) -> Model:
     cells: list[Cell[Any]] = []
     for sid in ensemble.members:
         zab = rules(sid, ensemble, setup.window, setup.first_counter)
-        cells.append(ServerCell(host(zab, fine=setup.writes == "fine"), disk, setup))
+        cells.append(ServerCell(host(zab, setup.writes == "fine", setup.writes == "sync"), disk, setup))
         if setup.real_election:
             assert isinstance(zab, Peer)
             cells.append(ElectorCell(zab.election, setup))

@@ -225,7 +225,7 @@ VARIANTS = [
         "A follower writes currentEpoch before the DIFF",
         EpochBeforeHistory,
         "committed-lost",
-        within(history=1, epochs=3, faults=2, writes="fine"),
+        within(history=1, epochs=3, faults=2, writes="sync"),
     ),
     Variant(
         "broadcast",
@@ -233,7 +233,7 @@ VARIANTS = [
         "A follower acknowledges NEWLEADER with the DIFF only queued for the log",
         DiffOnlyQueued,
         "committed-lost",
-        within(history=1, epochs=3, faults=2, writes="fine"),
+        within(history=1, epochs=3, faults=2, writes="sync"),
     ),
     Variant(
         "broadcast",

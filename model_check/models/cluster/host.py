@@ -8,7 +8,7 @@ from refimpl.zab.core import Zab
 from refimpl.zab.ensemble import Sid
 from refimpl.zab.inputs import Input, LearnerLost, Logged, Propose
 from refimpl.zab.messages import Snap, Txn
-from refimpl.zab.state import Leading, Server
+from refimpl.zab.state import Leading, Learning, Phase, Server
 
 History = tuple[Txn, ...]
 
@@ -56,11 +56,15 @@ Out = list[Hashable]  # what the world sees: effects on the network and on elect
 
 
 class Host:
-    """With `fine`, each write to disk is a step of its own. Without, all are done within the step that asks."""
+    """With `fine`, each write to disk is a step of its own. Without, all are done within the step that asks.
 
-    def __init__(self, zab: Zab, fine: bool) -> None:
+    `fine_sync` makes steps of just the writes that NEWLEADER sets off, among which most real bugs have lain.
+    """
+
+    def __init__(self, zab: Zab, fine: bool, fine_sync: bool = False) -> None:
         self.zab = zab
         self.fine = fine
+        self.fine_sync = fine_sync
 
     def boot(self, disk: Disk) -> Node:
         server = self.zab.recover(disk.accepted_epoch, disk.current_epoch, disk.snapshot_zxid, disk.log)
@@ -84,10 +88,14 @@ class Host:
             if node.missed and not node.todo:
                 lost = min(node.missed, key=repr)
                 node = self.give(node.but(missed=node.missed - {lost}), lost)
-            elif self.fine or not (node.todo or node.unlogged):
+            elif self.writes_in_steps(node) or not (node.todo or node.unlogged):
                 return node
             else:
                 node = self.write(node)
+
+    def writes_in_steps(self, node: Node) -> bool:
+        role = node.server.role
+        return self.fine or (self.fine_sync and isinstance(role, Learning) and role.phase is Phase.SYNCED)
 
     def run_to_write(self, node: Node, out: Out) -> Node:
         while node.todo and not self.blocks(node, node.todo[0]):

@@ -29,8 +29,8 @@ class Setup:
     def __post_init__(self) -> None:
         if not 1 <= self.servers <= self.servers + self.observers <= MOST_SERVERS:
             raise BadBounds(f"a cluster has at least 1 voter and at most {MOST_SERVERS} servers")
-        if self.writes not in ("coarse", "fine"):
-            raise BadBounds(f"writes is coarse or fine, not {self.writes!r}")
+        if self.writes not in ("coarse", "sync", "fine"):
+            raise BadBounds(f"writes is coarse, sync or fine, not {self.writes!r}")
         if self.links not in ("atomic", "half-open", "lingering"):
             raise BadBounds(f"links are atomic, half-open or lingering, not {self.links!r}")
         if self.disk_errors and self.writes != "fine":
