@@ -37,7 +37,9 @@ class ReloadsAfterTrunc(Host):
         return super().give(node, input)
 
 
-class Repaired(java.MarksItsEpoch, java.TruncatesAtOnce, java.NewLeaderComesLate, java.RefusesGaps):
+class Repaired(
+    java.MarksItsEpoch, java.TruncatesBelowSnapshots, java.TruncatesAtOnce, java.NewLeaderComesLate, java.RefusesGaps
+):
     class host(ReloadsAfterTrunc, java.HandlerThreads, disk.KeepsOldFiles):
         pass
 

@@ -24,16 +24,17 @@ class MarksItsEpoch(Peer):
         return super().establish(s.but(last_zxid=make_zxid(leading(s).epoch, 0)), out)
 
 
-class SnapshotsWhenElected(Peer):
-    """A leader-elect saves its tree, uncommitted tail and all, before anyone has joined (ZooKeeperServer.loadData).
-
-    A later TRUNC cuts the log and reloads, whatever the snapshot holds (ZKDatabase.truncateLog).
-    """
+class TruncatesBelowSnapshots(Peer):
+    """TRUNC cuts the log and reloads, whatever the snapshot holds (ZKDatabase.truncateLog)."""
 
     host: type[Host] = KeepsOldFiles
 
     def can_truncate(self, s: Server, zxid: int) -> bool:
         return True
+
+
+class SnapshotsWhenElected(TruncatesBelowSnapshots):
+    """A leader-elect saves its tree, uncommitted tail and all, before anyone has joined (ZooKeeperServer.loadData)."""
 
     def lead(self, s: Server, out: Out) -> Server:
         if s.last_zxid != s.snapshot_zxid:
