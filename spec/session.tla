@@ -32,6 +32,7 @@ Idle(table) ==
      table    |-> table,  \* the sessions open as of the last applied transaction
      attached |-> <<>>,   \* attached[s], for each connection: "OPENING", "REVALIDATING", "ACCEPTED" or "REJECTED"
      touched  |-> {},     \* a learner's news for the leader
+     asked    |-> <<>>,   \* asked[s]: how many of its "Revalidate" for s are unanswered
      owners   |-> <<>>,   \* owners[s], for the leader's live sessions: the server that may write for s
      fresh    |-> {}]     \* the live sessions whose timer has not run out
 
@@ -45,6 +46,7 @@ Init == /\ server = [i \in Server |-> Idle({})] /\ outbox = [i \in Server |-> <<
 
 Is(i, duty)   == server[i].duty = duty
 Stage(i, s)   == IF s \in DOMAIN server[i].attached THEN server[i].attached[s] ELSE "NONE"
+Asked(i, s)   == IF s \in DOMAIN server[i].asked THEN server[i].asked[s] ELSE 0
 Lives(i, s)   == s \in DOMAIN server[i].owners
 Without(f, s) == [t \in DOMAIN f \ {s} |-> f[t]]
 
@@ -93,16 +95,20 @@ ResumeAtLeader(i, m) ==
 
 ResumeAtLearner(i, m) ==
     /\ m.type = "Connect" /\ Welcomes(i, m) /\ ~m.new /\ Is(i, "LEARNER")
-    /\ Does(i, m, Attach(server[i], m.session, "REVALIDATING"), <<[type |-> "Revalidate", session |-> m.session, via |-> i]>>)
+    /\ Does(i, m, [Attach(server[i], m.session, "REVALIDATING") EXCEPT !.asked = (m.session :> Asked(i, m.session) + 1) @@ @],
+            <<[type |-> "Revalidate", session |-> m.session, via |-> i]>>)
 
 Revalidate(i, m) ==
     /\ m.type = "Revalidate" /\ Is(i, "LEADER")
     /\ Does(i, m, Claim(i, m.session, m.via),
             <<[type |-> "Revalidated", session |-> m.session, to |-> m.via, valid |-> Lives(i, m.session)]>>)
 
+\* Only the answer to the last question counts: a write must not travel behind a "Revalidate" that would reclaim its session.
 Revalidated(i, m) ==
     /\ m.type = "Revalidated" /\ m.to = i
-    /\ Does(i, m, IF Stage(i, m.session) = "REVALIDATING" THEN Answer(server[i], m.session, m.valid) ELSE server[i], <<>>)
+    /\ LET s == m.session
+           p == [server[i] EXCEPT !.asked = IF Asked(i, s) > 1 THEN [@ EXCEPT ![s] = @ - 1] ELSE Without(@, s)]
+       IN  Does(i, m, IF Asked(i, s) = 1 /\ Stage(i, s) = "REVALIDATING" THEN Answer(p, s, m.valid) ELSE p, <<>>)
 
 \* A session outlives its connection.
 Disconnect(i, m) == m.type = "Disconnected" /\ Stage(i, m.session) # "NONE" /\ Does(i, m, Detach(server[i], m.session), <<>>)
@@ -159,26 +165,28 @@ React(i, m) ==
 -----------------------------------------------------------------------------
 (* The surroundings *)
 
-Last(seq)       == seq[Len(seq)]
-Input(type, s)  == [type |-> type, session |-> s]
-Leaders         == {i \in Server : Is(i, "LEADER")}
+Last(seq)              == seq[Len(seq)]
+Input(type, s)         == [type |-> type, session |-> s]
+Leaders                == {i \in Server : Is(i, "LEADER")}
 Propose(kind, s, cxid) == proposed' = Append(proposed, [kind |-> kind, session |-> s, cxid |-> cxid])
 Holds(txns, kind, s)   == \E n \in DOMAIN txns : txns[n].kind = kind /\ txns[n].session = s
+NoAnswerFor(i)         == \A j \in Server : \A n \in DOMAIN outbox[j] : outbox[j][n].type = "Revalidated" => outbox[j][n].to # i
 
 \* What a leader has not committed when the next one starts is lost. Until then, Commit may keep any prefix of it.
 Commit == /\ proposed # <<>> /\ history' = Append(history, Head(proposed)) /\ proposed' = Tail(proposed)
           /\ UNCHANGED <<server, outbox, trees, clients>>
 
 ChangeRole(i) ==
-    /\ \/ (\A j \in Server : Is(j, "IDLE")) /\ applied[i] = history /\ Lead(i, [type |-> "Serve", leading |-> TRUE]) /\ proposed' = <<>>
-       \/ Leaders # {} /\ applied[i] = history /\ Follow(i, [type |-> "Serve", leading |-> FALSE]) /\ UNCHANGED proposed
+    /\ \/ /\ (\A j \in Server : Is(j, "IDLE")) /\ applied[i] = history
+          /\ Lead(i, [type |-> "Serve", leading |-> TRUE]) /\ proposed' = <<>>
+       \/ /\ Leaders # {} /\ applied[i] = history /\ NoAnswerFor(i)
+          /\ Follow(i, [type |-> "Serve", leading |-> FALSE]) /\ UNCHANGED proposed
        \/ Stop(i, [type |-> "Stop"]) /\ UNCHANGED proposed
     /\ UNCHANGED <<history, trees, clients>>
 
 \* Each write creates an ephemeral, and "close" removes its session's. No commit overtakes an answer from the leader.
 Apply(i) ==
-    /\ Len(applied[i]) < Len(history)
-    /\ \A j \in Server : \A n \in DOMAIN outbox[j] : outbox[j][n].type = "Revalidated" => outbox[j][n].to # i
+    /\ Len(applied[i]) < Len(history) /\ NoAnswerFor(i)
     /\ LET t == history[Len(applied[i]) + 1]
        IN  /\ applied' = [applied EXCEPT ![i] = Append(@, t)]
            /\ CASE t.kind = "open"  -> ApplyOpen(i, Input("Opened", t.session)) /\ UNCHANGED ephemerals

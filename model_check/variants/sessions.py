@@ -1,5 +1,7 @@
 """The session machine with one rule replaced."""
 
+from immutables import Map
+
 from model_check.models.entry import Variant
 from refimpl.zab import sessions_events as ev
 from refimpl.zab.sessions import Attachment, Duty, Outcome, Sessions, SessionState, Stage
@@ -23,6 +25,11 @@ class TakesClientsAhead(Sessions):
 class NoOwners(Sessions):
     def has_moved(self, state: SessionState, session: int, via: int) -> bool:
         return False
+
+
+class TakesFirstAnswer(Sessions):
+    def revalidated(self, state: SessionState, session: int, valid: bool) -> Outcome:
+        return self.answer(state.but(asked=Map()), session, Stage.REVALIDATING, valid)
 
 
 class TrustsPassword(Sessions):
@@ -89,6 +96,13 @@ VARIANTS = [
         "client-reads-backwards",
     ),
     variant("no-owners", "The leader takes a session's writes from any server", NoOwners, "client-writes-reordered"),
+    variant(
+        "first-answer",
+        "As in ZooKeeper 3.9.5, a learner accepts a connection on the answer to an earlier connection's REVALIDATE",
+        TakesFirstAnswer,
+        "client-writes-reordered",
+        faults=3,
+    ),
     variant(
         "no-revalidation",
         "A server resumes a session on its password alone",

@@ -26,6 +26,7 @@ def server(state: SessionState, fresh: frozenset[int] = frozenset()) -> Any:
         table=frozenset(state.table),
         attached=function({session: attachment.stage.name for session, attachment in state.attached.items()}),
         touched=frozenset(state.touched),
+        asked=function(dict(state.asked)),
         owners=function({session: owner or NOBODY for session, owner in state.owners.items()}),
         fresh=fresh,
     )

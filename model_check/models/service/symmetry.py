@@ -1,7 +1,7 @@
 """Renaming servers and clients. Sound where all clients run one program that does not use their numbers."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from functools import lru_cache
 from itertools import permutations, product
 from typing import Any
 
@@ -16,19 +16,20 @@ SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners"})
 SESSION_FIELDS = frozenset({"session", "connection", "timers"})
 
 
-@dataclass(frozen=True)
 class Renaming:
-    servers: Mapping[int, int]
-    sessions: Mapping[int, int]
+    def __init__(self, servers: Mapping[int, int], sessions: Mapping[int, int]) -> None:
+        self.servers, self.sessions = servers, sessions
+        # Values share most of their parts, above all their histories.
+        self.renamed = lru_cache(maxsize=None, typed=True)(self.rename)
 
-    def __call__(self, value: Any, field: str = "") -> Any:
+    def rename(self, value: Any, field: str = "") -> Any:
         """A field's name says what its numbers stand for. Every map is keyed by session."""
         if isinstance(value, Value):
-            return type(value)(*(self(getattr(value, name), name) for name in value.__struct_fields__))
+            return type(value)(*(self.renamed(getattr(value, name), name) for name in value.__struct_fields__))
         if isinstance(value, tuple | frozenset):
-            return type(value)(self(item, field) for item in value)
+            return type(value)(self.renamed(item, field) for item in value)
         if isinstance(value, Map):
-            return Map({self.sessions[session]: self(item, field) for session, item in value.items()})
+            return Map({self.sessions[session]: self.renamed(item, field) for session, item in value.items()})
         if field in SERVER_FIELDS:
             return self.servers.get(value)
         return self.sessions[value] if field in SESSION_FIELDS else value
@@ -41,4 +42,4 @@ def symmetries(setup: Setup) -> Iterator[Symmetry]:
     for learners, clients in orders:
         renaming = Renaming(dict(enumerate((1, *learners), 1)), dict(enumerate(clients, 1)))
         cells = {name(a): name(b) for name in (wire.server, wire.uplink) for a, b in renaming.servers.items()}
-        yield Symmetry(cells | {wire.client(a): wire.client(b) for a, b in renaming.sessions.items()}, renaming)
+        yield Symmetry(cells | {wire.client(a): wire.client(b) for a, b in renaming.sessions.items()}, renaming.rename)
