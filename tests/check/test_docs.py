@@ -11,7 +11,9 @@ from tests.support.command import zab
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["own-model.md", "neighbours.md", "check.md", "proofs.md"])
+@pytest.mark.parametrize(
+    "page", ["own-model.md", "neighbours.md", "check.md", "sessions.md", "recipes.md", "proofs.md"]
+)
 def test_the_commands_print_what_the_page_shows(page, tutorial):
     blocks = re.findall(r"```console\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
