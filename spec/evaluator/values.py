@@ -7,7 +7,7 @@ A function whose domain is 1..n is a tuple, any other is an `Fn`. Python holds t
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
@@ -114,11 +114,7 @@ def swap_booleans(value: Value) -> Value:
             _swap_function(value)
         return value._swapped or value
     if kind is tuple or kind is frozenset:
-        if not _ATOMS.issuperset(map(type, value)):
-            swapped = list(map(swap_booleans, value))
-            if list(map(id, swapped)) != list(map(id, value)):
-                return _same_size(kind(swapped), value)
-        return value
+        return value if _free_of_booleans(value) else _same_size(kind(map(swap_booleans, value)), value)
     if kind is bool:
         return TRUE if value else FALSE
     if kind is Boolean:
@@ -126,15 +122,25 @@ def swap_booleans(value: Value) -> Value:
     raise Undefined(f"{value!r} (a Python {kind.__name__}) is not a TLA+ value")
 
 
+def _free_of_booleans(parts: Collection[Value]) -> bool:
+    if not _ATOMS.issuperset(map(type, parts)):
+        for part in parts:
+            kind = type(part)
+            if kind is tuple or kind is frozenset:
+                if part and not _free_of_booleans(part):
+                    return False
+            elif kind not in _ATOMS and not (kind is Fn and (part._swapped is False or swap_booleans(part) is part)):
+                return False
+    return True
+
+
 def _swap_function(value: Fn) -> None:
     if (1 in value or not value) and type(function(value)) is tuple:
         raise Undefined(f"{brief(value)} is a sequence: make it with function(), not Fn()")
-    parts = (*value, *value.values())
-    swapped = swap_booleans(parts)
-    if swapped is parts:
+    if _free_of_booleans(value.values()) and _free_of_booleans(value):
         value._swapped = False
     else:
-        twin = _same_size(Fn(zip(swapped[: len(value)], swapped[len(value) :], strict=True)), value)
+        twin = _same_size(Fn(map(swap_booleans, value.items())), value)
         value._swapped, twin._swapped = twin, value
 
 
