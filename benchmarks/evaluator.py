@@ -1,7 +1,7 @@
 """Compare the evaluator with TLC on one worker: python -m benchmarks.evaluator [FILE.tla ...]
 
 Each runs in a process of its own, so CPU times include starting Python or Java. Without arguments it takes the shipped
-specs, and zab.tla on three servers, where the time to start no longer decides. That takes about a minute.
+specs, and MCzab with more transactions, where the time to start no longer decides. That takes about a minute.
 """
 
 import os
@@ -24,15 +24,13 @@ from spec.evaluator.search import check
 result = check(pathlib.Path(sys.argv[1]))
 print(result.verdict, result.distinct_states)
 """
-THREE_SERVERS = {"Server": "{1, 2, 3}", "Voter": "{1, 2, 3}", "MaxEpoch": "1", "MaxTxns": "1"}
+MORE_TXNS = 3
 
 
-def on_three_servers(folder: Path) -> Path:
+def enlarged(folder: Path) -> Path:
     for file in SPECS.glob("*.tla"):
         shutil.copyfile(file, folder / file.name)
-    config = (SPECS / "MCzab.cfg").read_text()
-    for name, value in THREE_SERVERS.items():
-        config = re.sub(rf"^(\s*{name} =).*", rf"\1 {value}", config, flags=re.M)
+    config = re.sub(r"MaxTxns = \d+", f"MaxTxns = {MORE_TXNS}", (SPECS / "MCzab.cfg").read_text())
     (folder / "MCzab.cfg").write_text(config)
     return folder / "MCzab.tla"
 
@@ -61,7 +59,7 @@ def main(modules: tuple[Path, ...]) -> None:
         shipped = [config.with_suffix(".tla") for config in sorted(SPECS.glob("*.cfg"))]
         runs = [(module.name, module) for module in modules or shipped]
         if not modules:
-            runs.append(("MCzab.tla, 3 servers, 1 epoch", on_three_servers(Path(folder))))
+            runs.append((f"MCzab.tla, MaxTxns = {MORE_TXNS}", enlarged(Path(folder))))
         differing = [label for label, module in runs if not compare(label, module)]
     if differing:
         raise click.ClickException(f"TLC disagrees on {', '.join(differing)}")
