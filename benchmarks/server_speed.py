@@ -1,7 +1,7 @@
 """Throughput and latency of three servers, ours beside Debian's ZooKeeper, under one load generator.
 
     python benchmarks/server_speed.py            # under 2 minutes
-    python benchmarks/server_speed.py --scale    # ours again, past a million transactions and a million znodes
+    python benchmarks/server_speed.py --scale    # ours, past a million transactions and a million znodes; 2.5 GB
 
 The generator keeps 200 requests of 100 bytes in flight on one connection to each server. It sends ready-made frames and
 only counts replies. To show that it is not the limit, it also runs against a stub that answers at once, and its share
@@ -126,7 +126,7 @@ def run(program, seconds, scale):
             measure("writes after those", ensemble, clients, SET, seconds=seconds)
             for quarter in range(1, 5):
                 measure(f"creates, up to {quarter * 250_000:,} znodes", ensemble, clients, CREATE, total=250_000)
-            measure("writes among a million znodes", ensemble, clients, SET, seconds=seconds)
+            measure("a million writes among those, with one snapshot", ensemble, clients, SET, total=1_000_000)
         else:
             measure(f"{program.name} reads", ensemble, clients, GET, seconds=seconds / 2)
             latency(f"{program.name}, one write at a time through a follower", clients[ensemble.leader() % 3])

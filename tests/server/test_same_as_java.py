@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from conformance.record.ensemble import Ensemble
-from conformance.record.programs import reference
+from conformance.record.programs import SMALL_JVM, reference
 from refimpl.formats import requests as r
 from refimpl.formats.codes import Op
 from refimpl.formats.jute import Buffer, Int, reader
@@ -170,7 +170,12 @@ class Twins(RuleBasedStateMachine):
 
 @pytest.fixture
 def ports(tmp_path):
-    with Ensemble(tmp_path / "java", [java_or_skip()]) as java, Ensemble(tmp_path / "ours", [reference()]) as ours:
+    # Each would delete empty containers by its own clock.
+    key, never = "znode.container.checkIntervalMs", str(10**9)
+    with (
+        Ensemble(tmp_path / "java", [java_or_skip(options=(*SMALL_JVM, f"-D{key}={never}"))]) as java,
+        Ensemble(tmp_path / "ours", [reference()], settings={key: never}) as ours,
+    ):
         for server in (java, ours):
             server.start()
         for server in (java, ours):
