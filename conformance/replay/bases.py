@@ -56,15 +56,14 @@ def _logged(run: Run, reign: Reign, terms: list[Term]) -> Point | None:
 
 def _starting_zxids(term: Term) -> Iterator[int]:
     """Zxids that end the leader's history, unless they are of its own epoch."""
-    if not term.leads:
-        sync = term.first(ev.SyncReceived)
-        if sync and sync.mode != "trunc" and sync.zxid is not None:
-            yield sync.zxid
-        return
-    if term.zxid is not None:
+    sync = term.first(ev.SyncReceived)
+    if sync and sync.mode != "trunc" and sync.zxid is not None and not term.patchy:
+        yield sync.zxid
+    if term.leads and term.zxid is not None and not term.patchy:
         yield term.zxid
-    for offer in term.all(ev.SyncStarted):
-        yield from filter(None, (offer.max_committed, offer.last_processed))
+    for event in term.events[term.index(ev.Established) if term.patchy else 0 :] if term.leads else ():
+        if isinstance(event, ev.SyncStarted):
+            yield from filter(None, (event.max_committed, event.last_processed))
 
 
 def _hints(run: Run, disk: Disk) -> Iterator[tuple[Reign, Hint]]:

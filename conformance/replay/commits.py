@@ -87,7 +87,7 @@ def _sessions(run: Run, server: Server) -> None:
             if any(maker is reign for maker, _ in made) or (made and isinstance(event, ev.SessionEstablished)):
                 maker, zxid = next((each for each in made if each[0] is reign), made[0])
                 why = f"{did} session {event.session:#x}, which it creates"
-            elif reign and own_epoch and not made and event.session not in known:
+            elif reign and own_epoch and not (made or term.patchy) and event.session not in known:
                 maker, zxid = reign, reign.unknown_from(floor)
                 why = f"{did} session {event.session:#x}, which no earlier zxid can have created"
             else:
@@ -121,7 +121,7 @@ def _holdings(run: Run) -> Holdings:
             if reign or term.opening == "unseen" or _cuts_back(term, left[0] if left else None):
                 left = None
             after = term.next
-            if reign and after and after.zxid and epoch_of(after.zxid) == reign.epoch:
+            if reign and after and not term.patchy and after.zxid and epoch_of(after.zxid) == reign.epoch:
                 event = after.first(ev.ElectionStarted) or after.events[0]
                 left = reign, after.zxid, cite(event, server, f"leaves epoch {reign.epoch} with {after.zxid:#x}")
     for disk in run.disks:

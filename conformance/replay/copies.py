@@ -66,7 +66,7 @@ def forks(run: Run, stored: list[Stored], known: dict[Reign, Commit]) -> tuple[F
     outside = [reign for reign in run.reigns if not run.history.includes(reign.end)]
     continued = {reign.base for reign in outside if reign.last >= reign.first}
     ends = {reign.end: None for reign in outside if reign.end not in continued}
-    ends |= {each.history: None for each in stored if each.faulty}
+    ends |= {each.history: None for each in stored if each.faulty and not run.history.includes(each.history)}
     done = {reign.strand: commit.zxid for reign, commit in known.items()}
     leaders = run.history.spans()
     place = {(span.first, span.variant): index for index, span in enumerate(leaders)}

@@ -37,8 +37,8 @@ def note_coverage(run: Run, commits: dict[Reign, Commit]) -> None:
 
 def dropped(run: Run, reign: Reign) -> Span | None:
     """What it proposed that the last leader's history does not have."""
-    spans = [span for span in reign.end.spans(run.history) if run.reigns.of(span) is reign]
-    return spans[0] if spans else None
+    newest = next(reign.end.stretches(run.history), None)
+    return newest[1] if newest and newest[0] is reign.strand else None
 
 
 def _note_problems(run: Run) -> None:
@@ -65,6 +65,8 @@ def _note_gaps(run: Run, server: int, terms: list[Term]) -> None:
     if not terms[0].fresh and not (terms[0].standalone and terms[0].zxid == 0):
         at = terms[0].events[0].at
         run.notes.leave_open(f"What {name} did before {at.file}:{at.number} was not followed.", f"older logs of {name}")
+    if terms[0].patchy:
+        run.notes.leave_open(f"Lines are missing from the log of {name}, as after a grep.", f"the whole log of {name}")
     for gap in (gap for term in terms for gap in term.all(ev.Gap)):
         what = f"Lines of {name} may be missing at {gap.at.file}:{gap.at.number}: {gap.why}"
         run.notes.leave_open(what, f"the whole log of {name}")

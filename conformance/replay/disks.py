@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ from refimpl.formats.txnlog import LogIndex, scan_log
 # From the start of a record: its checksum and length, then the header's session, cxid, zxid, time and type.
 _SESSION_AT, _TYPE_AT = 12, 40
 _BLOCK = 1 << 20
+MAX_PIECES = 20_000
+"""In one file. A real one has a piece for each epoch and each SNAP."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +130,12 @@ def read_disk(server: int, directory: DataDir, notes: Notes) -> Disk:
         if index.ending.kind not in ("clean", "torn"):
             disk.damaged = True
             notes.leave_open(f"{file.name} {index.ending.describe()}.", f"a sound copy of {file.name}", decisive=True)
-        disk.pieces += _pieces(server, file, index)
+        pieces = list(islice(_pieces(server, file, index), MAX_PIECES + 1))
+        if len(pieces) > MAX_PIECES:
+            disk.damaged = True
+            notes.leave_open(f"{file.name} was left out: its zxids jump over {MAX_PIECES:,} times.", decisive=True)
+        else:
+            disk.pieces += pieces
     return disk
 
 

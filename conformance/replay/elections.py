@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from conformance.evidence import events as ev
 from conformance.replay.members import MemberList
-from conformance.replay.notes import STEP_NOT_ALLOWED, cite, who
-from conformance.replay.result import Finding
+from conformance.replay.notes import who
 from conformance.replay.rules import Refused, Tla, Walk, changed, pair, replaced
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
@@ -32,7 +31,7 @@ class ElectionWalk(Walk):
         observes = term.zxid is None or (term.role is not None and term.role.role == "observing")
         module = run.rules.election(members, voters - {term.server} if observes else voters | {term.server})
         super().__init__(module, module.initial)
-        self.me = term.server
+        self.me, self.voters = term.server, voters
         self.cast: set[Tla] = set()
         if term.own_vote:  # The round is only in memory, and may have gone down on joining an ensemble.
             self.state["peer"] = replaced(
@@ -86,16 +85,15 @@ class Elections:
         except Refused as refusal:
             event = term.role or term.events[term.index(ev.ElectionStarted)]
             outcome = f"began {term.role.role}" if term.role else "began an election"
-            summary = f"{who(term.server).capitalize()} {outcome}, which the votes that it logged do not explain."
-            evidence = (cite(event, term.server, "is the step"),)
-            self.run.notes.report(Finding(STEP_NOT_ALLOWED, summary, evidence, str(refusal), (term.server,)))
+            self.run.notes.refuse(
+                term, event, f"{outcome}, which the spec does not derive from its votes", str(refusal)
+            )
         return epoch
 
     def walks(self, term: Term) -> Iterator[ElectionWalk]:
         """From the start of the election, under each member list that it may have gone by."""
-        for members in sorted(
-            self.run.members.of(term).lists, key=lambda each: (len(each.voters), sorted(each.voters))
-        ):
+        lists = self.run.members.of(term).lists
+        for members in sorted(lists, key=lambda each: (len(each.voters), sorted(each.voters))):
             yield ElectionWalk(self.run, term, self.epochs[term], members)
 
     def _explain(self, term: Term) -> None:
@@ -112,11 +110,33 @@ class Elections:
         queue_seen = term.opening == "start" or bool(before and (before.looking or before.opening == "start"))
         if explained or not term.role or not logged or not queue_seen:
             return
+        name, at = who(term.server), term.role.at
         if not self.run.members.of(term).sure:
-            what = f"An election of {who(term.server)} was not checked: it is not known which member list it went by."
-            notes.leave_open(what, f"the zoo.cfg and dynamic files of {who(term.server)}")
-            return
-        raise Refused("Finalize and HearSettled end an election only when a quorum agrees on the leader.")
+            what = f"An election of {name} was not checked: it is not known which member list it went by."
+            notes.leave_open(what, f"the zoo.cfg and dynamic files of {name}")
+        elif self._shows_a_quorum(term):
+            raise Refused("Finalize and HearSettled end an election when a quorum agrees on a leader, and only so.")
+        else:
+            what = (
+                f"At {at.file}:{at.number} {name} began {term.role.role} without the votes for it, or lines are lost."
+            )
+            notes.leave_open(what, f"the whole log of {name}", decisive=True)
+
+    def _shows_a_quorum(self, term: Term) -> bool:
+        """Whether the log has all the votes that its outcome would take, so that lost lines are no excuse."""
+        backers: dict[tuple[object, ...], set[int]] = defaultdict(set)
+        for vote in term.all(ev.VoteReceived):
+            if (vote.leader == term.server) != term.leads:
+                continue
+            if vote.sender_role == "looking":
+                backers[term.server, vote.leader, vote.round, vote.zxid].add(vote.sender)
+            elif not term.leads:
+                backers[vote.leader, vote.peer_epoch].add(vote.sender)
+        roster = self.run.members.of(term)
+        # Each key begins with the server that must be among the backers.
+        return any(
+            key[0] in each and self.run.rules.maybe_quorum(roster, frozenset(each)) for key, each in backers.items()
+        )
 
 
 def _heard(term: Term) -> list[ev.VoteReceived]:

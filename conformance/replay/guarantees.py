@@ -101,16 +101,16 @@ def _finding(run: Run, stated: Stated, earlier: Reign, later: Reign) -> Finding:
     commits = [cite for reign in (earlier, later) if reign.commit for cite in reign.commit.evidence]
     evidence = [later.sign, earlier.sign, *commits]
     match stated.id:
-        case "two-leaders-in-epoch":
+        case "two-leaders-in-epoch" if earlier.leader != later.leader:
             left = ()
             summary = f"Both {who(earlier.leader)} and {who(later.leader)} established epoch {later.epoch}."
             evidence = evidence[:2]
-        case "zxid-reused":
-            left = _shared_zxids(earlier, later)
+        case "zxid-reused" if shared := _shared_zxids(earlier, later):
+            left = shared
             summary = f"The zxids of {zxids(left)} were given to other transactions as well."
             evidence = [*_copies(earlier, left[0].first), *_copies(later, left[0].first), *evidence[:2]]
-        case "committed-lost":
-            left = earlier.delivered.spans(later.base)
+        case "committed-lost" if lost := earlier.delivered.spans(later.base):
+            left = lost
             summary = (
                 f"{who(later.leader).capitalize()} established epoch {later.epoch} without {zxids(left)},"
                 f" which had been committed. {_why_committed(earlier)}."

@@ -22,9 +22,16 @@ from conformance.replay.sightings import Sightings
 from conformance.replay.states import judge_states
 from conformance.replay.terms import split
 
+MAX_SERVERS = 256
+
 
 def replay(evidence: Evidence, spec_dir: Path | None = None, progress: Progress | None = None) -> Result:
     """Raises `TlaError` if the spec in `spec_dir` cannot be run."""
+    return examine(evidence, spec_dir, progress)[1]
+
+
+def examine(evidence: Evidence, spec_dir: Path | None = None, progress: Progress | None = None) -> tuple[Run, Result]:
+    """The result, with all that was worked out on the way to it."""
     run = _gather(evidence, spec_dir, progress or (lambda *_: None))
     clients, sightings = Clients(run), Sightings(run)
     find_commits(run)
@@ -33,10 +40,11 @@ def replay(evidence: Evidence, spec_dir: Path | None = None, progress: Progress 
 
     judge_reigns(run)
     stored = [stored_history(run, disk) for disk in run.disks]
-    follow_servers(run)
+    if run.rules.servers >= run.terms.keys():
+        follow_servers(run)
     clients.judge(judge_states(run, stored, sightings), sightings)
     sightings.report()
-    return _result(run, stored)
+    return run, _result(run, stored)
 
 
 def _gather(evidence: Evidence, spec_dir: Path | None, progress: Progress) -> Run:
@@ -50,6 +58,10 @@ def _gather(evidence: Evidence, spec_dir: Path | None, progress: Progress) -> Ru
     reigns = Reigns(terms, disks)
     members = Members(evidence, terms, reigns, notes)
     servers = members.named().union(terms, *(term.others() for own in terms.values() for term in own))
+    if len(servers) > MAX_SERVERS:
+        what = f"The evidence names {len(servers):,} servers. No server is followed when there are over {MAX_SERVERS}."
+        notes.leave_open(what, decisive=True)
+        servers = set()
     return Run(evidence, terms, disks, reigns, members, Rules(spec_dir, servers), notes, progress)
 
 

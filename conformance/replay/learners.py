@@ -7,10 +7,7 @@ from conformance.replay.lineage import ORIGIN, Point, counter_of, epoch_of
 from conformance.replay.roles import RoleWalk, message
 from conformance.replay.rules import Refused, Tla, pair
 from conformance.replay.run import Run
-from conformance.replay.terms import Term
-
-_LOGGED = (ev.SyncReceived, ev.NewLeaderReceived, ev.CurrentEpochSet, ev.NewLeaderAcked, ev.UpToDateReceived)
-"""The steps of a sync, in the order of `LearnerWalk.steps`."""
+from conformance.replay.terms import SYNC_STEPS, Term
 
 
 class LearnerWalk(RoleWalk):
@@ -36,6 +33,7 @@ class LearnerWalk(RoleWalk):
             lambda: self.must("AckNewLeader", self.me),
             lambda: self.receive("ReceiveUpToDate", self.leader, message("UPTODATE")),
         ]
+        """One for each of SYNC_STEPS."""
         self.done = 0
         self.hold(self.entry or ORIGIN)
         self.begin(accepted, current, roster)
@@ -43,13 +41,13 @@ class LearnerWalk(RoleWalk):
     def follow(self) -> None:
         self.must("Follow", self.me, self.leader)
         for index, event in enumerate(self.term.events):
-            if type(event) in _LOGGED:
-                self._step(event, _LOGGED.index(type(event)))
+            if type(event) in SYNC_STEPS:
+                self._step(event, SYNC_STEPS.index(type(event)))
             elif index == self.term.serves_from:
-                self._step(event, len(_LOGGED) - 1)
+                self._step(event, len(SYNC_STEPS) - 1)
         if self.early and self.done < 3:
             self._step(self.event, 2)
-        if self.done == len(_LOGGED) and self.reign and self.given:
+        if self.done == len(SYNC_STEPS) and self.reign and self.given:
             end = self.exit.meet(self.reign.end) if self.exit else self.reign.delivered
             self.broadcast(self.given, end.meet(self.reign.delivered), end)
         self.must("Leave", self.me)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from conformance.evidence.events import Event
 from conformance.evidence.model import UNKNOWN_ID
 from conformance.replay.result import Cite, Departure, Finding, Span, Unchecked
+from conformance.replay.terms import Term
 
-STEP_NOT_ALLOWED = "step-not-allowed"
 MAX_FINDINGS = 25
 """Of one property. Past that, more of the same damage tells an operator nothing."""
 MAX_PATHS = 1000
@@ -31,6 +31,17 @@ class Notes:
         self.found[finding.property] += 1
         if self.found[finding.property] <= MAX_FINDINGS:
             self.findings.append(finding.but(paths=finding.paths[:MAX_PATHS]))
+
+    def refuse(self, term: Term, event: Event, deed: str, allowed: str, *others: Term) -> None:
+        """A step that the spec does not explain, as far as the logs of these terms can be trusted to be whole."""
+        name = who(term.server)
+        if patchy := next((each for each in (term, *others) if each.patchy), None):
+            what = f"At {event.at.file}:{event.at.number} {name} {deed}. Lost lines may be why."
+            self.leave_open(what, f"the whole log of {who(patchy.server)}", decisive=True)
+            return
+        servers = tuple(sorted({each.server for each in (term, *others)}))
+        evidence = (cite(event, term.server, "is the step"),)
+        self.report(Finding("step-not-allowed", f"{name.capitalize()} {deed}.", evidence, allowed, servers))
 
     def leave_open(self, what: str, fetch: str | None = None, decisive: bool = False) -> None:
         self.unchecked[Unchecked(what, fetch, decisive)] = None

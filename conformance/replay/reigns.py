@@ -23,6 +23,8 @@ from conformance.replay.terms import Term
 from refimpl.formats.errors import FormatError
 
 _PRESET_ABOVE = 1 << 31
+_MAX_ALTERNATIONS = 20
+"""Copies that agree and differ by turns more often than this are taken to differ from the first time to the last."""
 
 
 @dataclass(eq=False)
@@ -256,7 +258,10 @@ class Reigns:
             for copy in reign.held(piece.first, piece.last):
                 rows = slice(copy.first - piece.first, copy.last - piece.first + 1)
                 taken[reign.variant, rows] = True
-                variants[rows][~copy.differences(piece.cut(copy.first, copy.last))] = reign.variant
+                differs = copy.differences(piece.cut(copy.first, copy.last))
+                if np.count_nonzero(np.diff(differs)) > _MAX_ALTERNATIONS:
+                    differs[np.argmax(differs) : len(differs) - np.argmax(differs[::-1])] = True
+                variants[rows][~differs] = reign.variant
         changes = np.flatnonzero((np.diff(variants) != 0) | np.diff(taken).any(axis=0)) + 1
         starts = [0, *changes.tolist()]
         # What nobody else holds belongs with its neighbours in the file.

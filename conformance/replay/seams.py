@@ -137,7 +137,7 @@ def _zxids_watched(run: Run, stretch: list[Term]) -> tuple[int, int]:
     reached = [event.zxid for term in stretch for event in term.all(ev.SnapshotWritten)]
     for session in (event.session for term in stretch for event in term.all(ev.SessionCommitted)):
         reached += [zxid for _, zxid in run.sessions.get(session, [])[:1]]
-    return (min(held), max(held + reached)) if created else (1, 0)
+    return (min(held), max(held + reached)) if created and not stretch[0].patchy else (1, 0)
 
 
 def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot: int) -> Seam | None:

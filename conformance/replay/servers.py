@@ -6,8 +6,8 @@ from conformance.replay.guarantees import report_loss, seen
 from conformance.replay.leaders import LeaderWalk, StandaloneWalk
 from conformance.replay.learners import LearnerWalk
 from conformance.replay.lineage import ORIGIN, Point
-from conformance.replay.notes import STEP_NOT_ALLOWED, cite, listed, who, zxids
-from conformance.replay.result import Departure, Finding
+from conformance.replay.notes import cite, listed, who, zxids
+from conformance.replay.result import Departure
 from conformance.replay.roles import RoleWalk
 from conformance.replay.rules import Refused, histories
 from conformance.replay.run import Run
@@ -66,9 +66,7 @@ class _Server:
             what = f"The quorums of {who(term.server)} were not checked: it is not known which member list it went by."
             self.run.notes.leave_open(what, f"the zoo.cfg and dynamic files of {who(term.server)}")
             return
-        summary = f"{who(term.server).capitalize()} {_deed(event)}, which no behaviour of the spec explains."
-        evidence = (cite(event, term.server, "is the step"),)
-        self.run.notes.report(Finding(STEP_NOT_ALLOWED, summary, evidence, allowed, (term.server,)))
+        self.run.notes.refuse(term, event, f"{_deed(event)}, which no behaviour of the spec explains", allowed)
 
     def _synced(self, term: Term, walk: LearnerWalk) -> None:
         if not walk.sync:

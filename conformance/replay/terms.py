@@ -23,6 +23,8 @@ class Term:
     kinds: dict[type[ev.Event], list[int]] = field(default_factory=dict)
     role: ev.RoleTaken | None = None
     looking: bool = False
+    patchy: bool = False
+    """Lines are missing from its server's log with nothing to mark where, so two terms may have run into one."""
     # The neighbours, unless lines may be missing in between.
     previous: "Term | None" = field(default=None, repr=False)
     next: "Term | None" = field(default=None, repr=False)
@@ -116,13 +118,13 @@ class Term:
                 return "leave"
             case ev.RoleTaken(role="looking") if self.opening == "unseen" and self.events:
                 return "leave"
-            case ev.RoleTaken() if (
-                self.opening == "unseen" and not self.looking and ev.ElectionStarted not in self.kinds
-            ):
+            case ev.RoleTaken() if self.opening == "unseen" and not (self.looking or ev.ElectionStarted in self.kinds):
                 return "unseen"  # After a reconfig, one role follows another with no election.
+            case ev.RoleTaken() | ev.ElectionStarted() if not _ONCE.isdisjoint(self.kinds):
+                return "unseen"
             case ev.ElectionStarted() if self.role or ev.ElectionStarted in self.kinds:
                 return "unseen"
-            case ev.SyncReceived() | ev.Established() if type(event) in self.kinds:
+            case _ if type(event) in _ONCE and type(event) in self.kinds:
                 return "unseen"
             case ev.SyncReceived() if self.leads:
                 return "unseen"
@@ -131,7 +133,10 @@ class Term:
         return None
 
 
-_BOUNDARIES = (ev.Gap, ev.ProcessStarted, ev.RoleTaken, ev.ElectionStarted, ev.SyncReceived, ev.Established)
+SYNC_STEPS = (ev.SyncReceived, ev.NewLeaderReceived, ev.CurrentEpochSet, ev.NewLeaderAcked, ev.UpToDateReceived)
+_ONCE = {*SYNC_STEPS, ev.Established}
+"""A second of these shows that the lines which began another term are missing."""
+_BOUNDARIES = {ev.Gap, ev.ProcessStarted, ev.RoleTaken, ev.ElectionStarted, *_ONCE}
 
 
 def split(server: Server) -> list[Term]:
@@ -148,7 +153,25 @@ def split(server: Server) -> list[Term]:
             term.role = None if event.role == "looking" else event
         term.kinds.setdefault(kind, []).append(len(term.events))
         term.events.append(event)
-    return [term for term in terms if term.events]
+    terms = [term for term in terms if term.events]
+    patchy = any(map(_has_lost_lines, terms, [None, *terms]))
+    for term in terms:
+        term.patchy = patchy
+    return terms
+
+
+def _has_lost_lines(term: Term, before: Term | None) -> bool:
+    """Every term logs LOOKING, then the election, then its role, unless the process is killed or a log is cut."""
+    elected = ev.ElectionStarted in term.kinds
+    if (elected or term.looking) and not term.role and not _ONCE.isdisjoint(term.kinds):
+        return True
+    if term.opening == "unseen":
+        begun = before is not None and (before.opening != "unseen" or before.role or ev.ElectionStarted in before.kinds)
+        return bool(begun) and ev.Gap not in term.kinds
+    went_on = term.role is not None or (term.next is not None and term.next.opening == "leave")
+    if term.looking != elected:
+        return elected or went_on
+    return not term.role and not _ONCE.isdisjoint(term.kinds)
 
 
 def digest_mismatches(terms: list[Term]) -> Iterator[ev.DigestMismatch]:
@@ -162,7 +185,8 @@ def digest_mismatches(terms: list[Term]) -> Iterator[ev.DigestMismatch]:
         mismatches = term.all(ev.DigestMismatch)
         fuzzy = {stored, *(event.zxid for event in term.all(ev.SnapshotDigest))}
         serving = term.index(ev.RoleTaken, ev.SessionCommitted, ev.TxnLogCreated)
-        if term.opening == "unseen" and term.index(ev.DigestMismatch) < min(serving, term.index(ev.SnapshotDigest)):
+        unsure = term.patchy or ev.SnapshotRead not in term.kinds
+        if unsure and term.index(ev.DigestMismatch) < min(serving, term.index(ev.SnapshotDigest)):
             fuzzy.add(mismatches[0].zxid)  # The line about the snapshot may be among the missing ones.
         yield from [event for event in mismatches if event.zxid not in fuzzy][:1]
         stored = next((event.zxid for event in reversed(term.all(ev.SnapshotDigest))), stored)

@@ -14,9 +14,8 @@ from typing import NamedTuple
 from conformance.evidence import events as ev
 from conformance.replay.elections import Elections, vote_of
 from conformance.replay.lineage import epoch_of
-from conformance.replay.notes import STEP_NOT_ALLOWED, cite, who
+from conformance.replay.notes import who
 from conformance.replay.reigns import Reign
-from conformance.replay.result import Finding
 from conformance.replay.rules import Refused, pair
 from conformance.replay.run import Run
 from conformance.replay.terms import Term, grouped
@@ -40,17 +39,22 @@ def judge_votes(run: Run, elections: Elections) -> None:
     ceiling = max([*run.reigns.by_epoch, *accepted, *elections.epochs.values()], default=0)
     senders = {server: _Sender(run, elections, server, ceiling) for server in run.terms}
     on_disk = {disk.server for disk in run.disks if disk.directory.accepted_epoch}
+    possible: dict[tuple[object, ...], bool] = {}
     for term, position, sender, vote in _votes(run):
-        if sender not in senders or vote.leader < 0 or vote.zxid < 0 or senders[sender].may_have_cast(vote):
+        if sender not in senders or vote.leader < 0 or vote.zxid < 0:
+            continue
+        content = sender, vote.leader, vote.zxid, vote.peer_epoch, getattr(vote, "sender_role", "looking")
+        if content not in possible:
+            possible[content] = senders[sender].may_have_cast(vote, senders.get(vote.leader))
+        if possible[content]:
             continue
         from_no_epoch = max(vote.peer_epoch, epoch_of(vote.zxid)) > ceiling and {sender, vote.leader} <= on_disk
         if from_no_epoch or causes.covers(sender, term.server, position):
-            summary = (
-                f"{who(term.server).capitalize()} logged a vote from {who(sender)} for {who(vote.leader)}, with epoch"
-                f" {vote.peer_epoch} and zxid {vote.zxid:#x}, which {who(sender)} could not have cast."
+            deed = (
+                f"logged a vote from {who(sender)} for {who(vote.leader)}, with epoch {vote.peer_epoch} and zxid"
+                f" {vote.zxid:#x}, which {who(sender)} could not have cast"
             )
-            evidence = (cite(vote, term.server, "is the vote"),)
-            run.notes.report(Finding(STEP_NOT_ALLOWED, summary, evidence, _ALLOWED, tuple({sender, term.server})))
+            run.notes.refuse(term, vote, deed, _ALLOWED, *run.terms[sender][:1])
 
 
 def _votes(run: Run) -> Iterator[tuple[Term, int, int, Vote]]:
@@ -62,61 +66,73 @@ def _votes(run: Run) -> Iterator[tuple[Term, int, int, Vote]]:
 
 
 class _Sender:
+    """The votes that a server could have cast. `ceiling` is the highest epoch that any evidence shows."""
+
     def __init__(self, run: Run, elections: Elections, server: int, ceiling: int) -> None:
-        self.run, self.elections, self.server = run, elections, server
+        self.elections, self.server, self.ceiling = elections, server, ceiling
         terms = run.terms[server]
+        self.entered = [term for term in terms if term in elections.epochs]
         self.cast = {(vote["leader"], vote["zxid"], vote["epoch"]) for vote in elections.cast[server]}
-        self.candidates = {(leader, zxid) for leader, zxid, _ in self.cast}
+        self.stood = {(term.zxid, elections.epochs[term] if term.own_vote else None) for term in self.entered}
+        self.heard: dict[tuple[int, int], dict[ev.VoteReceived, Term]] = defaultdict(dict)
+        for term in terms:
+            for vote in (vote for vote in term.all(ev.VoteReceived) if vote.sender != server):
+                self.heard[vote.leader, vote.zxid][vote] = term
         # Once synchronized, a server answers with its last vote and the new epoch: UpdateVote.
         self.epochs = {reign.epoch for term in terms if (reign := run.reigns.joined.get(term))}
-        self.epochs |= {elections.epochs[term] for term in terms if term in elections.epochs}
-        self.any_epoch = any(ev.SyncReceived in term.kinds and term not in run.reigns.joined for term in terms)
-        self.any_epoch |= any(term.current_epoch is None for term in terms if term in elections.epochs)
-        self.ceiling = ceiling
-        self.heard: dict[tuple[int, int], list[tuple[Term, ev.VoteReceived]]] = defaultdict(list)
-        for term in terms:
-            for vote in term.all(ev.VoteReceived):
-                if vote.sender != server:
-                    self.heard[vote.leader, vote.zxid].append((term, vote))
-        # A reconfig sets the vote without an election, and a server answers even before its first.
-        self.unaccountable = any(
-            term.role and term.opening != "unseen" and term not in elections.epochs for term in terms
+        self.any_epoch = any(
+            (term.role or ev.SyncReceived in term.kinds) and term not in run.reigns.joined for term in terms
         )
-        self.unaccountable |= bool(run.members.reconfigs) or any(
+        # A server answers even before its first election, and a reconfig sets its vote without one.
+        self.stood_unseen = any(term.opening != "unseen" and term not in elections.epochs for term in terms)
+        self.reconfigured = bool(run.members.reconfigs) or any(
             notice.kind is ev.Kind.RECONFIG for term in terms for notice in term.all(ev.Notice)
         )
-        self.stands_unseen = any(term.opening == "start" and term not in elections.epochs for term in terms)
-        self._passes_on = cache(self._passes_on_uncached)
 
-    def may_have_cast(self, vote: Vote) -> bool:
+    def stood_with(self, zxid: int, epoch: int) -> bool:
+        unknown = self.stood_unseen or (zxid, None) in self.stood
+        return (zxid, epoch) in self.stood or (unknown and max(epoch, epoch_of(zxid)) <= self.ceiling)
+
+    def may_have_cast(self, vote: Vote, candidate: "_Sender | None") -> bool:
         if (vote.leader, pair(vote.zxid), vote.peer_epoch) in self.cast:
             return True
-        if max(vote.peer_epoch, epoch_of(vote.zxid)) <= self.ceiling and (
-            self.unaccountable or (self.stands_unseen and vote.leader == self.server)
-        ):
+        if self.reconfigured and max(vote.peer_epoch, epoch_of(vote.zxid)) <= self.ceiling:
             return True
-        epochs = self._passes_on(vote.leader, vote.zxid)
-        known = bool(epochs) or (vote.leader, pair(vote.zxid)) in self.candidates
         updated = vote.peer_epoch in self.epochs or (self.any_epoch and vote.peer_epoch <= self.ceiling + 1)
-        return vote.peer_epoch in epochs or (known and updated)
+        for heard, term in self.heard.get((vote.leader, vote.zxid), {}).items():
+            if (updated or heard.peer_epoch == vote.peer_epoch) and self._adopts(heard, [term, term.next]):
+                return True
+        # The line for the notification that it passed on may be lost, if the candidate's own log bears the vote out.
+        epochs = (
+            {epoch or 0 for zxid, epoch in candidate.stood if zxid == vote.zxid} if candidate and updated else set()
+        )
+        return any(
+            candidate
+            and candidate.stood_with(vote.zxid, epoch)
+            and (candidate is self or self._would_adopt(vote, epoch))
+            for epoch in {vote.peer_epoch, *epochs}
+        )
 
-    def _passes_on_uncached(self, leader: int, zxid: int) -> set[int]:
-        """The epochs with which the spec lets it adopt this candidacy, from a notification that it logged."""
-        epochs: set[int] = set()
-        for term, vote in self.heard.get((leader, zxid), ()):
-            if vote.peer_epoch not in epochs and any(self._adopts(each, vote) for each in (term, term.next) if each):
-                epochs.add(vote.peer_epoch)
-        return epochs
+    def _would_adopt(self, vote: Vote, epoch: int) -> bool:
+        role = vote.sender_role if isinstance(vote, ev.VoteReceived) else "looking"
+        inferred = ev.VoteReceived(vote.at, vote.leader, role, vote.leader, vote.zxid, vote.round, epoch, "looking")
+        earlier = [term for term in self.entered if self.elections.epochs[term] <= epoch]
+        weakest = min(earlier, key=lambda term: (-self.elections.epochs[term], term.zxid or 0), default=None)
+        return self.stood_unseen or self._adopts(inferred, [weakest, *earlier[-1:]])
 
-    def _adopts(self, term: Term, vote: ev.VoteReceived) -> bool:
-        if vote.sender_role != "looking" or term not in self.elections.epochs or term.current_epoch is None:
-            return True
-        try:
-            walk = next(self.elections.walks(term))
-        except Refused:
-            return True  # Reported with the election.
-        walk.hear(vote.but(round=max(vote.round, walk.peer["round"])))
-        return vote_of(vote) in walk.cast
+    def _adopts(self, vote: ev.VoteReceived, terms: list[Term | None]) -> bool:
+        """Whether the spec lets it take up this vote in one of these elections."""
+        for term in filter(None, terms):
+            if vote.sender_role != "looking" or term not in self.elections.epochs or term.current_epoch is None:
+                return True
+            try:
+                walk = next(self.elections.walks(term))
+            except Refused:
+                return True  # Reported with the election.
+            walk.hear(vote.but(round=max(vote.round, walk.peer["round"])))
+            if vote_of(vote) in walk.cast or vote.leader not in walk.voters:
+                return True
+        return False
 
 
 class _Causes:

@@ -1,4 +1,4 @@
-"""Missing evidence is never a violation."""
+"""Missing evidence is never a violation, and senseless evidence never a crash."""
 
 from random import Random
 
@@ -6,7 +6,8 @@ import pytest
 
 from conformance.replay.judge import replay
 from tests.replay.recorded import evidence, without
-from tests.replay.thinning import thinned
+from tests.replay.scrambling import scrambled
+from tests.replay.thinning import thinned, with_lines_lost
 from tests.support.recordings import names
 
 
@@ -18,11 +19,25 @@ def test_no_part_of_a_healthy_run_is_accused(name):
 
 
 @pytest.mark.parametrize("name", names("conforms"))
+def test_a_healthy_log_with_lines_lost_is_not_accused(name):
+    for seed in range(2):
+        judged = replay(with_lines_lost(evidence(name), Random(f"{name} {seed}")))
+        assert (seed, judged.findings) == (seed, ())
+
+
+@pytest.mark.parametrize("name", names("conforms"))
 @pytest.mark.parametrize("missing", [("events",), ("data", "configs")])
 def test_logs_alone_and_disks_alone_conform_with_caveats(name, missing):
     judged = replay(without(evidence(name), "history", *missing))
     assert judged.verdict == "conforms"
     assert any(each.fetch for each in judged.not_checked)
+
+
+@pytest.mark.parametrize("name", names())
+def test_senseless_evidence_gets_a_verdict_that_cites_its_findings(name):
+    judged = replay(scrambled(evidence(name), Random(name)))
+    assert (judged.verdict == "violates") == bool(judged.findings)
+    assert all(finding.evidence and finding.allowed for finding in judged.findings)
 
 
 def test_a_missing_transaction_log_is_asked_for():

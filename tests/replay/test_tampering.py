@@ -4,6 +4,8 @@ import pytest
 
 from conformance.evidence.collect import collect
 from conformance.replay.judge import replay
+from refimpl.formats.snapshot import read_snapshot, snapshot_chunks
+from refimpl.tree.tree import parent_of
 from tests.replay import tampering
 from tests.replay.recorded import properties
 from tests.support.recordings import names, unpack
@@ -55,6 +57,26 @@ def test_the_odd_copy_is_the_one_blamed(tmp_path):
     assert [copy.server for copy in judged.copies if not copy.sound] == [1]
 
 
+@pytest.mark.parametrize("name", ["fuzzy-snapshot-3.8.0", "purged-gz-3.8.0", "healthy-3.4.14"])
+@pytest.mark.parametrize("change", ["remove", "alter", "add"])
+def test_a_falsified_snapshot_diverges_at_that_znode(name, change, tmp_path):
+    run = unpack(name, tmp_path)
+    path = max(run.glob("zk2/data/version-2/snapshot.*"))
+    with path.open("rb") as stream:
+        snapshot = read_snapshot(stream, path.name)
+    parents = {parent_of(znode) for znode in snapshot.nodes}
+    znode = min((z for z in snapshot.nodes if z not in parents and snapshot.nodes[z].czxid), key=len)
+    node = snapshot.nodes.pop(znode)
+    if change == "alter":
+        snapshot.nodes[znode] = node.but(data=b"forged", mzxid=node.czxid)
+    elif change == "add":
+        snapshot.nodes[znode] = node
+        snapshot.nodes[znode := "/added"] = node
+    path.write_bytes(b"".join(snapshot_chunks(snapshot, path.name)))
+    [finding] = replay(collect([run])).findings
+    assert (finding.property, finding.servers, finding.paths) == ("state-diverges", (2,), (znode,))
+
+
 def test_a_plausible_vote_is_caught_only_while_its_senders_log_covers_it(tmp_path):
     def forge(run, _):
         log = run / "zk1/zookeeper.log"
@@ -65,14 +87,14 @@ def test_a_plausible_vote_is_caught_only_while_its_senders_log_covers_it(tmp_pat
     assert not judged_after("leader-kill-3.8.0", tmp_path / "b", forge, "zk3/zookeeper.log").findings
 
 
-def test_a_leader_that_nobody_voted_for_is_caught(tmp_path):
+def test_a_leader_whose_log_lacks_the_votes_is_inconclusive(tmp_path):
     def lose_votes(run, _):
         log = run / "zk3/zookeeper.log"
         lines = log.read_text().splitlines(keepends=True)
         log.write_text("".join(line for line in lines if "n.sid:" not in line or "n.sid:3" in line))
 
-    [finding] = judged_after("cold-start-3.8.0", tmp_path, lose_votes).findings
-    assert finding.summary == "Server 3 began leading, which the votes that it logged do not explain."
+    judged = judged_after("cold-start-3.8.0", tmp_path, lose_votes)
+    assert (judged.verdict, judged.not_checked[0].fetch) == ("inconclusive", "the whole log of server 3")
 
 
 @pytest.mark.parametrize("pattern", ["zk2/data/version-2/log.*", "zk2/data/version-2/snapshot.*"])

@@ -34,6 +34,15 @@ def thinned_log(events, random):
     )
 
 
+def with_lines_lost(evidence, random):
+    """As a rate limit or a grep leaves logs: with nothing to mark what is gone."""
+    kinds = sorted({type(event) for server in evidence.servers for event in server.events}, key=str)
+    kept = some(kinds, random.choice([0, 0.1, 0.5]), random)
+    share = random.choice([0.02, 0.2])
+    logs = (some([e for e in server.events if type(e) in kept], share, random) for server in evidence.servers)
+    return evidence.but(servers=tuple(s.but(events=log) for s, log in zip(evidence.servers, logs, strict=True)))
+
+
 def thinned_directory(directory, random):
     share = random.choice([0, 0, 0.2, 0.6])
     return directory.but(
