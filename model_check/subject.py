@@ -6,6 +6,7 @@ from pathlib import Path
 
 from model_check import catalogue
 from model_check.api.actor import BadModel
+from model_check.api.overrides import own_classes, require_called
 from model_check.api.system import ActorEntry
 from model_check.api.vetting import vetted
 from model_check.catalogue import BadRequest, unknown
@@ -53,16 +54,31 @@ def resolve(
     brought = {name: value for name, value in (chosen.bounds if chosen else {}).items() if name in entry.bounds}
     given = dict(chosen.bounds if chosen and chosen.model == entry.name else brought) | dict(bounds or {})
     settled = {**entry.bounds, **{name: _checked(entry, name, value) for name, value in given.items()}}
+    rules = _rules(entry, chosen)
     try:
-        built = entry.build(chosen.rules if chosen else entry.rules, spec_dir, **settled)
+        require_called(rules)
+        built = entry.build(rules, spec_dir, **settled)
     except (BadBounds, BadModel) as error:
         raise BadRequest(str(error)) from error
     except Exception as error:
         if not (blamed := file or spec_dir):
             raise
         raise BadRequest(catalogue.blame(error, blamed)) from error
+    if not built.properties and not built.at_rest:
+        raise BadRequest(f"{entry.name} has no property to check")
+    if own_classes(rules):
+        # Servers are interchangeable under our rules. The user's may tell them apart by id.
+        built = replace(built, symmetries=())
     users_own = file or isinstance(model, Entry) or isinstance(variant, Variant)
     return Subject(entry, chosen, settled, vetted(built) if users_own else built)
+
+
+def _rules(entry: Entry, chosen: Variant | None) -> type:
+    rules = chosen.rules if chosen else entry.rules
+    if not (isinstance(rules, type) and issubclass(rules, entry.rules)):
+        base = f"{entry.rules.__module__}.{entry.rules.__name__}"
+        raise BadRequest(f"the rules of a variant of {entry.name} must be a subclass of {base}")
+    return rules
 
 
 def _by_name(model: str | Path | Entry | None, variant: str | Variant | None) -> tuple[Entry, Variant | None]:
@@ -83,9 +99,6 @@ def _from_file(file: Path, variant: str | Variant | None) -> tuple[Entry, Varian
         return entries[0], None
     chosen = variant if isinstance(variant, Variant) else _pick(file, variants, variant)
     entry = next((own for own in entries if own.name == chosen.model), None) or catalogue.model(chosen.model)
-    if not (isinstance(chosen.rules, type) and issubclass(chosen.rules, entry.rules)):
-        base = f"{entry.rules.__module__}.{entry.rules.__name__}"
-        raise BadRequest(f"{file}: the rules of a variant of {entry.name} must be a subclass of {base}")
     return entry, chosen
 
 

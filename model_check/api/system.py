@@ -12,6 +12,7 @@ from model_check.api.actor import Actor, BadModel
 from model_check.api.budget import Budget
 from model_check.api.host import Host, Wiring
 from model_check.api.network import FAULTS, Link, Network, Switch
+from model_check.api.overrides import require_called
 from model_check.api.properties import Claim
 from model_check.api.vetting import require_immutable
 from model_check.engine.model import Cell, Model
@@ -24,7 +25,7 @@ IN_FLIGHT = 8  # the most messages on one link, unless the bound `in_flight` say
 class Faults:
     """What may go wrong, and how often in one run."""
 
-    limit: Bound = 0  # a count, or "any"
+    limit: Bound  # a count, or "any"
     crash: Collection[str] = ()  # the actors that may crash
     lose: bool = False  # any message may be lost
     partition: bool = False  # the actors may be split in two
@@ -36,7 +37,7 @@ class System:
     actors: Sequence[Actor[Any]]
     properties: Sequence[Claim]
     network: Network = Network.FIFO
-    faults: Faults = Faults()
+    faults: Faults = Faults(0)
 
     def cells(self, name: str, bounds: Mapping[str, Bound], in_flight: int = IN_FLIGHT) -> Model:
         names = tuple(actor.name for actor in self.actors)
@@ -73,10 +74,18 @@ class System:
             raise BadModel(f"each actor needs a name of its own, other than {FAULTS!r} and {Switch.name!r}")
         for actor in self.actors:
             require_immutable(actor, f"the actor {actor.name}")
+            require_called(type(actor))
+        if not isinstance(self.network, Network):
+            raise BadModel(f"the network is one of {', '.join(map(str, Network))}, not {self.network!r}")
+        if isinstance(self.faults.crash, str):
+            raise BadModel(f"Faults.crash takes a list of names, such as [{self.faults.crash!r}]")
         if strangers := set(self.faults.crash) - set(names):
             raise BadModel(f"Faults.crash names {min(strangers)!r}, but the actors are {', '.join(names)}")
         if not all(isinstance(claim, Claim) for claim in self.properties):
             raise BadModel('mark each property with @always("id"), @sometimes("id") or @eventually("id")')
+        ids = [claim.id for claim in self.properties]
+        if repeated := [id for id in ids if ids.count(id) > 1]:
+            raise BadModel(f"two properties have the id {repeated[0]!r}")
         if self.network is Network.INSTANT and (self.faults.lose or self.faults.partition):
             raise BadBounds("an instant network loses no message and cannot be partitioned")
 

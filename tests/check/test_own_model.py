@@ -18,7 +18,15 @@ BOOK = "return Books(state.balance + 1, number)"
         (BOOK, "import time; return Books(time.perf_counter_ns(), number)", "bank is not deterministic"),
         (BOOK, "globals()['n'] = n = globals().get('n', 0) + 1; return Books(n > 6, number)", "not deterministic"),
         ("payments=txns", "payments=[]", "the actor alice, in Client.payments, holds a mutable list"),
-        ("def receive(self, state, send,", "def recieve(self, state, send,", "Bank needs a method receive()"),
+        ("def receive(self, state, send,", "def recieve(self, state, send,", "Client.recieve: did you mean receive?"),
+        ("def receive(self, state, send,", "def _receive(self, state, send,", "Bank needs a method receive()"),
+        ("    @action\n", "", "nothing calls Client.pays: mark it @action"),
+        ("    def start(self):\n        return Books()", "    def on_crash(self, state): ...", "did you mean crash?"),
+        ("Network.REPEATING", "'repeating'", "the network is one of Network.FIFO, "),
+        ("Faults(faults, ", "Faults(", "missing 1 required positional argument: 'limit'"),
+        ('crash=["alice", "bank"]', 'crash="bank"', "takes a list of names"),
+        ("[at_most_once, settled, interrupted]", "[]", "payments has no property to check"),
+        ('@sometimes("crash-before-receipt")', '@sometimes("booked-twice")', "two properties have the id"),
         ("def receive(self, state, send,", "def receive(self, state,", "Client.receive must take (self, state, send,"),
         ("send(sender, number)", "send('alicia', number)", "bank sends to 'alicia', but the actors are alice, bank"),
         ("def settled(balance, paid)", "def settled(balanse, paid)", "unsettled reads 'balanse'"),
@@ -72,6 +80,36 @@ def test_a_rule_of_the_core_is_vetted_too(tutorial):
     assert "is not deterministic" in refusal("check", "dice.py")
     (tutorial / "stranger.py").write_text(hasty.replace("Hasty(Peer)", "Hasty"))
     assert "must be a subclass of refimpl.zab" in refusal("check", "stranger.py")
+
+
+def variant_file(folder, body):
+    (folder / "mine.py").write_text(
+        "from model_check.api import Variant\n"
+        "from refimpl.zab.election import Election\n"
+        "from refimpl.zab.peer import Peer\n"
+        "class Misspelt(Election):\n    def beets(self, new, old): ...\n"
+        f"class Mine(Peer):\n    {body}\n"
+        "VARIANTS = [Variant('broadcast', 'mine', '', Mine, None, {'links': 'atomic'})]\n"
+    )
+    return folder / "mine.py"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("def may_comit(self, acked): return super().may_comit(acked)", "Mine.may_comit: did you mean may_commit?"),
+        ("def beats(self, new, old): ...", "Mine.beats: it replaces no rule"),
+        ("election_rules = Misspelt", "Misspelt.beets: did you mean beats?"),
+    ],
+)
+def test_a_rule_that_replaces_none_gets_no_verdict(tmp_path, body, message):
+    assert message in refusal("check", variant_file(tmp_path, body))
+
+
+def test_a_rule_may_tell_servers_apart_and_have_helpers(tmp_path):
+    body = "def is_ahead(self, s, ack): return self.asks() and super().is_ahead(s, ack)\n"
+    body += "    def asks(self): return self.sid != 1"
+    assert zab("check", variant_file(tmp_path, body), "--json").json["property"] == "committed-lost"
 
 
 def test_what_a_model_prints_stays_out_of_the_json(edited):

@@ -1,0 +1,42 @@
+"""Catch a method of a user's class that nothing calls. A misspelt rule leaves the old one in force, which then holds."""
+
+import difflib
+import re
+import sys
+from pathlib import Path
+
+from model_check.api.actor import Actor, BadModel
+
+_EXTRAS = ("host", "claims")  # what the models of ZAB look for on a variant's class
+
+
+def own_classes(rules: type) -> list[type]:
+    """The class and those of its bases that the user wrote."""
+    ours = ("model_check", "refimpl", "msgspec", *sys.stdlib_module_names)
+    return [cls for cls in rules.__mro__ if cls.__module__.partition(".")[0] not in ours]
+
+
+def require_called(rules: type) -> None:
+    own = own_classes(rules)
+    files = {getattr(sys.modules.get(cls.__module__), "__file__", None) for cls in own}
+    source = b"".join(Path(file).read_bytes() for file in files if file)
+    inherited = [name for cls in rules.__mro__ if cls not in own for name in vars(cls)]
+    for cls in own:
+        for name, member in vars(cls).items():
+            if isinstance(member, type) and member not in rules.__mro__ and name in (*inherited, *_EXTRAS):
+                require_called(member)
+            if None not in files and name not in inherited and not _has_a_use(rules, name, source):
+                raise BadModel(f"nothing calls {cls.__name__}.{name}: {_advice(rules, name, inherited)}")
+
+
+def _has_a_use(rules: type, name: str, source: bytes) -> bool:
+    is_action = any(hasattr(vars(cls).get(name), "urge") for cls in rules.__mro__)
+    is_declared = name in (*_EXTRAS, *getattr(rules, "__struct_fields__", ())) or not name[0].islower()
+    # After getattr there is no telling what is called.
+    return is_action or is_declared or bool(re.search(rf"(?<!super\(\))\.{name}\b|getattr\(".encode(), source))
+
+
+def _advice(rules: type, name: str, inherited: list[str]) -> str:
+    if near := difflib.get_close_matches(name, inherited, n=1):
+        return f"did you mean {near[0]}?"
+    return "mark it @action, or remove it" if issubclass(rules, Actor) else "it replaces no rule of its base class"
