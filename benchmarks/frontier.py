@@ -7,7 +7,8 @@ verdicts  time to a verdict beside TLC's at equal bounds, with the kernels compi
 limits    a search killed and resumed, and one under --memory 1GB, beside a plain one
 further   larger and larger bounds for each model, 30 minutes at most for each; only run if named
 
-`--limit` caps every search: with 10, a part takes under two minutes. Run it on an idle machine.
+`--limit` caps every search, and makes `limits` use a smaller one. With 10, each of the first three parts takes under
+two minutes. Run it on an idle machine.
 """
 
 import time
@@ -32,18 +33,19 @@ BUG = "zab --variant ZOOKEEPER-4643", 10
 # Each ladder is climbed until a search does not finish.
 LADDERS = [
     [f"broadcast --servers 3 --txns {txns} --epochs 2 --faults any" for txns in (3, 4, 5)],
-    [f"broadcast --servers 3 --txns 1 --epochs {epochs} --faults any" for epochs in (3, 4)],
-    [f"broadcast --servers 3 --txns {txns} --epochs 3 --faults any --set links=atomic" for txns in (2, 3, 4)],
+    [f"broadcast --servers 3 --txns {txns} --epochs 3 --faults any" for txns in (2, 3)],
+    [f"broadcast --servers 3 --txns 1 --epochs {epochs} --faults any" for epochs in (4, 5)],
+    [f"broadcast --servers 3 --txns {t} --epochs {e} --faults any --set writes=fine" for t, e in ((2, 2), (1, 4))],
     [f"broadcast --servers 5 --txns 1 --epochs {epochs} --faults any --set links=atomic" for epochs in (1, 2)],
-    [f"broadcast --servers 3 --txns {n} --epochs 3 --faults any --set writes=fine --set links=atomic" for n in (1, 2)],
     [f"zab --servers 3 --txns {txns} --epochs 2 --rounds 2 --faults {n}" for txns, n in ((3, 1), (2, 2))],
-    [f"election --servers 3 --observers 1 --rounds 3 --faults {faults}" for faults in (2, 3)],
-    [f"election --servers 5 --rounds {rounds} --faults {faults}" for rounds, faults in ((1, 0), (2, 1))],
+    [f"election --servers 3 --rounds {rounds} --faults {faults}" for rounds, faults in ((3, 1), (4, 2), (5, 3))],
+    [f"election --servers 3 --observers 1 --rounds {rounds} --faults {n}" for rounds, n in ((1, 1), (2, 0))],
+    [f"election --servers 5 --rounds 1 --faults {faults}" for faults in (0, 1)],
     [f"sessions --servers 3 --epochs {n} --faults {n - 1} --set clients={c}" for n, c in ((3, 2), (2, 3))],
 ]
 EQUAL_BOUNDS = [(2, 1, 2), (3, 1, 1), (3, 1, 2), (3, 2, 2)]  # servers, transactions, epochs
 PLAIN = "broadcast --servers 3 --txns 2 --epochs 2 --faults any --no-reduce"
-SHORT_PLAIN = "broadcast --servers 3 --txns 2 --epochs 2 --faults any"
+SHORT_PLAIN = "broadcast --servers 3 --txns 1 --epochs 3 --faults any --set writes=fine"
 HEADINGS = "`zab check`", "Verdict", "Distinct states", "Depth", "Seconds", "Peak memory"
 
 

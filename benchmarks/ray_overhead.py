@@ -1,6 +1,6 @@
 """What a search costs on a Ray cluster of two nodes on this machine, beside the same search on two threads.
 
-    python benchmarks/ray_overhead.py [--question "broadcast --txns 2"] [--kill]
+    python benchmarks/ray_overhead.py [--question "broadcast --txns 3"] [--kill]
 
 `--kill` adds a run in which one node is killed halfway. Run it on an idle machine.
 """
@@ -30,7 +30,7 @@ def project(run: Checked) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--question", default="broadcast --servers 3 --txns 2 --epochs 2 --faults any")
+@click.option("--question", default="broadcast --servers 3 --txns 1 --epochs 3 --faults any --set writes=fine")
 @click.option("--kill", is_flag=True)
 def main(question: str, kill: bool) -> None:
     compile_kernels()

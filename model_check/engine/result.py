@@ -52,7 +52,7 @@ class Options:
     time_limit: float | None = None  # seconds
     memory: int | None = None  # bytes; None: a safe share of the machine
     checkpoint: Path | None = None
-    checkpoint_every: float = 10.0  # seconds; less often once saving takes long
+    checkpoint_every: float = 5.0  # seconds; less often once saving takes long
     simulate: bool = False
     seed: int = 0
     walks: int | None = None  # None: until the time limit, or 1,000 walks if there is none

@@ -31,7 +31,7 @@ def local_cluster(nodes):
             # clouds which one it is in. No setting stops that, and nothing here needs that server.
             with patch.object(Node, "start_api_server"):
                 cluster.add_node(num_cpus=0, include_dashboard=False, no_monitor=True, **NODE)
-            cluster.connect()
+            ray.init(cluster.address, log_to_driver=False)
             for _ in range(nodes):
                 cluster.add_node(num_cpus=1, **NODE)
             yield cluster
