@@ -80,8 +80,13 @@ def variant(name: str, of: Entry | None = None) -> Variant:
     raise unknown("variant", name, [other.name for other in variants() if other.model == of.name], f"{of.name} has")
 
 
+def runs_the_core(entry: Entry) -> bool:
+    """Whether its rules are those of the reference implementation, of which the specs speak."""
+    return entry.rules.__module__.startswith("refimpl.")
+
+
 def replaces_a_rule_of(variant: Variant, entry: Entry) -> bool:
-    return entry.rules.__module__.startswith("refimpl.") and issubclass(variant.rules, entry.rules)
+    return runs_the_core(entry) and issubclass(variant.rules, entry.rules)
 
 
 def load(path: Path) -> tuple[list[Entry], list[Variant]]:

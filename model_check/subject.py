@@ -54,6 +54,8 @@ def resolve(
     brought = {name: value for name, value in (chosen.bounds if chosen else {}).items() if name in entry.bounds}
     given = dict(chosen.bounds if chosen and chosen.model == entry.name else brought) | dict(bounds or {})
     settled = {**entry.bounds, **{name: _checked(entry, name, value) for name, value in given.items()}}
+    if spec_dir and not catalogue.runs_the_core(entry):
+        raise BadRequest(f"{entry.name} takes no property from the specs, so an edited copy would change nothing")
     rules = _rules(entry, chosen)
     try:
         require_called(rules)

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 SPEC_DIR = Path(__file__).parent
-_STATED = re.compile(r"^\\\* \[(?P<id>[a-z-]+)\] (?P<comment>.*\n(?:\\\*.*\n)*)(?P<operator>\w+) ==", re.MULTILINE)
+_STATED = re.compile(
+    r"^[ \t]*\\\*[ \t]*\[(?P<id>[\w-]+)\](?P<comment>.*(?:\s*\\\*.*)*+)\s*(?:(?P<operator>\w+)\s*==)?", re.MULTILINE
+)
 
 
 class Stated(NamedTuple):
@@ -22,11 +24,16 @@ class Stated(NamedTuple):
 
 def properties(module: str, spec_dir: Path | None = None) -> list[Stated]:
     """The properties that `module`.tla states, in its order."""
-    text = ((spec_dir or SPEC_DIR) / f"{module}.tla").read_text(encoding="utf-8-sig")
-    return [
-        Stated(match["id"], " ".join(match["comment"].replace("\\*", "").split()), module, match["operator"])
-        for match in _STATED.finditer(text)
-    ]
+    from spec.evaluator.errors import TlaError, read_text  # every --json result imports this module
+
+    path, stated = (spec_dir or SPEC_DIR) / f"{module}.tla", []
+    for match in _STATED.finditer(read_text(path)):
+        if not match["operator"]:
+            raise TlaError(f"{path}: the comment [{match['id']}] must stand over a definition without parameters")
+        stated.append(
+            Stated(match["id"], " ".join(match["comment"].replace("\\*", "").split()), module, match["operator"])
+        )
+    return stated
 
 
 def spec_hash(spec_dir: Path | None = None) -> str:

@@ -1,4 +1,4 @@
-"""Catch a method of a user's class that nothing calls. A misspelt rule leaves the old one in force, which then holds."""
+"""Catch a method of a user's class that nothing calls. A misspelt rule would leave the old one in force."""
 
 import difflib
 import re

@@ -10,6 +10,7 @@ from rich.console import Console
 from model_check.engine.result import Options
 from spec.catalogue import SPEC_DIR, properties
 from tests.support.command import refusal, zab
+from tests.support.specs import edited as edited_spec
 from zabkit.checking import check
 from zabkit.views.page import Page
 from zabkit.views.verdict import show
@@ -164,3 +165,16 @@ def test_the_properties_come_from_the_spec_folder(tutorial):
     assert (zab(*hasty).code, zab(*hasty, "--spec", folder).code) == (1, 0)
     module.write_text("nonsense")
     assert module.name in refusal("check", "--spec", folder)
+    assert "takes no property from the specs" in refusal("check", "2pc", "--spec", folder)
+
+
+@pytest.mark.parametrize(
+    "added", ["\\* [no-2nd] One.\nAlone ==", "\\*[no-2nd]\n\n\\* One.\n\nAlone   ==", "\\* [no-2nd] One.\nAlone(x) =="]
+)
+def test_a_property_added_to_the_spec_is_checked_or_refused(tmp_path, added):
+    folder = edited_spec(tmp_path, "zab", "(?m)^={10,}", f"{added} Cardinality(past.established) < 2\n====")
+    arguments = "check", "--servers", 1, "--spec", folder
+    if "(x)" in added:
+        assert "without parameters" in refusal(*arguments)
+    else:
+        assert zab(*arguments, "--json").json["property"] == "no-2nd"
