@@ -56,6 +56,10 @@ def prove(ids: Collection[str] = (), *, seed: int = 0, time_limit: float = 60) -
     return Proofs([prover.decide(claim) for claim in [find(id) for id in ids] or CLAIMS.values()])
 
 
+def unknown_because(why: str) -> dict[str, Any]:
+    return {"result": "unknown", "why": why}
+
+
 class Prover:
     def __init__(self, seed: int = 0, time_limit: float = 60) -> None:
         self.seed = seed
@@ -72,8 +76,13 @@ class Prover:
         return self.answers[formula]
 
     def decide(self, claim: Claim) -> Outcome:
-        started, obligations = time.monotonic(), list(claim.obligations())
-        found: dict[str, Any] = next(filter(None, map(self.failure, obligations)), {"result": "proved"})
+        started = time.monotonic()
+        try:
+            obligations = list(claim.obligations())
+        except Exception as error:  # the code under proof was changed, and now does what a term cannot
+            obligations, found = [], unknown_because(f"the code cannot be run on terms: {error!r}")
+        else:
+            found = next(filter(None, map(self.failure, obligations)), {"result": "proved"})
         told = claim.sentence, claim.assumes, claim.not_covered
         return Outcome(
             claim.id, claim.expected, found.pop("result"), *told, len(obligations), time.monotonic() - started, **found
@@ -87,14 +96,11 @@ class Prover:
             return {"result": "refuted", "counterexample": signed}
         if answer == z3.sat:
             # The state that breaks an induction may be one that is never reached.
-            return {"result": "unknown", "why": f"the proof does not close at: {obligation.name}"}
+            return unknown_because(f"the proof does not close at: {obligation.name}")
         if answer != z3.unsat:
-            return {"result": "unknown", "why": f"the solver gave up ({solver.reason_unknown()}) at: {obligation.name}"}
+            return unknown_because(f"the solver gave up ({solver.reason_unknown()}) at: {obligation.name}")
         if self.ask(obligation.premise)[0] != z3.sat:
-            return {
-                "result": "unknown",
-                "why": f"the assumptions were not shown to be satisfiable at: {obligation.name}",
-            }
+            return unknown_because(f"the assumptions were not shown to be satisfiable at: {obligation.name}")
         return None
 
 

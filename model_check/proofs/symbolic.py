@@ -38,7 +38,12 @@ def _lifted(function: Callable[[Any, Any], Any], reflected: bool = False) -> Cal
 
 
 def _compared(function: Callable[[Any, Any], Any]) -> Callable[["Term", object], bool]:
-    return lambda self, other: _decide.get()(_lifted(function)(self, other).expr)
+    def method(self: "Term", other: object) -> bool:
+        if z3.is_bv(self.expr) and isinstance(other, int) and not -(2**63) <= other < 2**63:
+            raise OverflowError(f"{other} is not a long")  # Z3 would compare with its low 64 bits
+        return _decide.get()(_lifted(function)(self, other).expr)
+
+    return method
 
 
 class Term:

@@ -59,6 +59,14 @@ def test_a_fault_in_the_code_breaks_its_proof(monkeypatch, owner, function, faul
     assert (proofs.verdict, proofs.claims[0].result) == ("violated", "refuted")
 
 
+@pytest.mark.parametrize("faulty", [lambda z: z + 1 if z >= 2**63 else z, lambda z: z // 1 + 1])
+def test_code_that_terms_cannot_run_is_unknown(monkeypatch, faulty):
+    monkeypatch.setattr(leader, "successor", faulty)
+    [outcome] = prove(["next-zxid"]).claims
+    assert outcome.result == "unknown"
+    assert "cannot be run on terms" in outcome.why
+
+
 def test_a_claim_about_nothing_is_not_proved():
     @claim("vacuous", "", "")
     def vacuous(x):
