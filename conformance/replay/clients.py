@@ -15,6 +15,7 @@ from zlib import crc32
 
 from conformance.evidence.model import Operation
 from conformance.replay.commits import record_commit
+from conformance.replay.disks import operations
 from conformance.replay.guarantees import report, report_loss, seen
 from conformance.replay.lineage import Point, epoch_of
 from conformance.replay.notes import who
@@ -75,8 +76,8 @@ class Clients:
         sessions: dict[object, list[Operation]] = defaultdict(list)
         for operation in self.answered:
             sessions[operation.process, operation.session].append(operation)
-        for operations in sessions.values():
-            self._judge_session(operations, timelines, sightings)
+        for session in sessions.values():
+            self._judge_session(session, timelines, sightings)
 
     def _maker(self, write: Operation, zxid: int, reigns: list[Reign]) -> Reign | None:
         for reign in reigns:
@@ -164,15 +165,15 @@ class Clients:
             finding = seen(summary, [_cite(write, "is the acknowledgement")], paths=[write.path])
             report_loss(self.run, ((_checksum(write.value),),), kept, finding)
 
-    def _judge_session(self, operations: list[Operation], timelines: list[Timelines], sightings: Sightings) -> None:
-        created = self.run.sessions.get(operations[0].session or 0, [])
+    def _judge_session(self, session: list[Operation], timelines: list[Timelines], sightings: Sightings) -> None:
+        created = self.run.sessions.get(session[0].session or 0, [])
         floor = self._point(created[0][1]) if len(created) == 1 else None
         latest: Operation | None = None
         on_path: dict[str, tuple[Operation, Point]] = {}
-        points = [self._point(operation.zxid) for operation in operations]
-        headers = [point if _is_as_of(each) else None for each, point in zip(operations, points, strict=True)]
+        points = [self._point(operation.zxid) for operation in session]
+        headers = [point if _is_as_of(each) else None for each, point in zip(session, points, strict=True)]
         ceilings = list(accumulate(reversed(headers), _nearest))[::-1]
-        for operation, point, ceiling in zip(operations, points, ceilings, strict=True):
+        for operation, point, ceiling in zip(session, points, ceilings, strict=True):
             if latest and operation.invoke_line < latest.line:  # They overlap, so neither bounds the other.
                 continue
             end = point or ceiling
@@ -264,7 +265,7 @@ def _timed(write: Operation, with_condition: bool) -> Tla:
 def _does(txn: t.Txn, write: Operation) -> bool:
     """The session is not compared: a client may open a new one between sending and recording."""
     kinds = {"create": (t.Create, t.CreateContainer, t.CreateTtl), "delete": (t.Delete,)}.get(write.f, (t.SetData,))
-    for body in [part.body for part in txn.body.parts] if isinstance(txn.body, t.Multi) else [txn.body]:
+    for body in operations(txn):
         if isinstance(body, kinds) and getattr(body, "path", None) == write.path:
             data = getattr(body, "data", None)
             return write.f == "delete" or write.value is None or crc32(data or b"") == _checksum(write.value)

@@ -14,7 +14,7 @@ from conformance.replay.notes import Notes
 from conformance.replay.result import Cite
 from refimpl.formats.codes import Op
 from refimpl.formats.errors import FormatError
-from refimpl.formats.txn import CloseSession, Txn, decode_txn
+from refimpl.formats.txn import Body, CloseSession, Multi, Txn, decode_txn
 from refimpl.formats.txnlog import LogIndex, scan_log
 
 # From the start of a record: its checksum and length, then the header's session, cxid, zxid, time and type.
@@ -64,9 +64,11 @@ class Piece:
     def differences(self, other: "Piece") -> NDArray[np.bool_]:
         """Which transactions are not those of another piece over the same zxids."""
         differs: NDArray[np.bool_] = self._column(self.index.checksum) != other._column(other.index.checksum)
-        for row in np.flatnonzero(differs).tolist():
+        edges = np.flatnonzero(np.diff(differs, prepend=False, append=False))
+        for start, end in edges.reshape(-1, 2).tolist():
+            mine, theirs = (piece.cut(self.first + start, self.first + end - 1).txns() for piece in (self, other))
             with suppress(FormatError):
-                differs[row] = not _same(self.txn(self.first + row), other.txn(other.first + row))
+                differs[start:end] = [not _same(a, b) for a, b in zip(mine, theirs, strict=True)]
         return differs
 
     def _payloads(self) -> Iterator[list[bytes]]:
@@ -85,6 +87,10 @@ class Piece:
 
     def _column(self, column: NDArray[np.int64]) -> NDArray[np.int64]:
         return column[self.row : self.row + self.last - self.first + 1]
+
+
+def operations(txn: Txn) -> list[Body]:
+    return [part.body for part in txn.body.parts] if isinstance(txn.body, Multi) else [txn.body]
 
 
 def _same(a: Txn, b: Txn) -> bool:

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import inf
 
-from conformance.replay.disks import Disk, Piece
+from conformance.replay.disks import Disk, Piece, operations
 from conformance.replay.lineage import Point, epoch_of
 from conformance.replay.result import Cite, Span
 from conformance.replay.run import Run
-from conformance.replay.sightings import Sightings, view
+from conformance.replay.sightings import Differences, Sightings, view
 from refimpl.formats.errors import FormatError
 from refimpl.formats.snapshot import LOST_ACL, Snapshot
 from refimpl.formats.txn import CloseSession, Txn
@@ -42,7 +42,14 @@ class _Doubts:
 
     image: Image
     until: float
-    nodes: dict[str, tuple[Node | None, Node | None]]
+    nodes: Differences = field(default_factory=dict)
+    owned: dict[int, list[str]] = field(default_factory=dict)
+    """The ephemerals among them by session, since a closeSession before 3.6 names no paths."""
+
+    def add(self, path: str, found: Node | None, expected: Node | None) -> None:
+        self.nodes[path] = found, expected
+        if node := found or expected:
+            self.owned.setdefault(node.session, []).append(path)
 
 
 @dataclass
@@ -139,12 +146,8 @@ class Rebuild:
         for path in {change.path for change in changes} & self.timelines.states.keys() if self.exact else ():
             self.timelines.states[path].append((txn.zxid, tree.nodes.get(path)))
         for doubts in self.doubts:
-            gone = [path for path in txn.paths if path not in tree.nodes]
-            if isinstance(txn.body, CloseSession):
-                gone += [
-                    path for path, both in doubts.nodes.items() if any(n and n.session == txn.session for n in both)
-                ]
-            for path in gone:
+            owned = doubts.owned.get(txn.session, ()) if isinstance(txn.body, CloseSession) else ()
+            for path in (path for path in (*txn.paths, *owned) if path not in tree.nodes):
                 doubts.nodes.pop(path, None)
         self.at = txn.zxid
         self._settle(ended=False)
@@ -159,11 +162,13 @@ class Rebuild:
             self._confirm()
         elif firm and self.digests_agree:
             self.digests_agree = False
-            self.sightings.wrong_digest(
-                txn, tree.digest, piece, None if self.exact or not self.seed else self.seed.cite
-            )
+            self.sightings.wrong_digest(txn, tree.digest, piece, self._unconfirmed_seed())
             if not self.exact:
+                self._check_ephemerals()
                 self.seed, self.digests_agree = None, True
+
+    def _unconfirmed_seed(self) -> Cite | None:
+        return self.seed.cite if self.seed and not self.exact else None
 
     def _confirm(self) -> None:
         if not self.exact and self.tree:
@@ -195,14 +200,13 @@ class Rebuild:
     def _grow_from(self, image: Image, snapshot: Snapshot) -> None:
         self.tree, self.seed = Tree(snapshot.nodes, snapshot.sessions, self.at), image
         self.fuzzy_until = _end_of_writing(image, snapshot)
-        self.run.notes.checked["snapshots"] += 1
 
     def _compare(self, tree: Tree, image: Image, snapshot: Snapshot) -> None:
         self.run.notes.checked["snapshots"] += 1
         found, expected = snapshot.nodes, tree.nodes
         differing = [path for path, node in found.items() if node != expected.get(path)]
-        wrong: dict[str, tuple[Node | None, Node | None]] = {}
-        doubts = _Doubts(image, _end_of_writing(image, snapshot), {})
+        wrong: Differences = {}
+        doubts = _Doubts(image, _end_of_writing(image, snapshot))
         for path in (*differing, *expected.keys() - found.keys()):
             node, wanted = found.get(path), expected.get(path)
             if path.startswith(_OUTSIDE_TRANSACTIONS) or (wanted and max(wanted.czxid, wanted.mzxid) > self.at):
@@ -211,11 +215,11 @@ class Rebuild:
                 if not self._written_later(image.disk, path, node):
                     wrong[path] = node, wanted
             elif not node or (not wanted and not self.exact):
-                doubts.nodes[path] = node, wanted
+                doubts.add(path, node, wanted)
                 doubts.until = doubts.until if not node else max(doubts.until, self.fuzzy_until)
             elif not wanted or _differ(node, wanted, self.exact):
                 wrong[path] = node, wanted
-        self.sightings.image(image.cite, wrong, tree.sessions)
+        self.sightings.image(image.cite, wrong, tree.sessions, self._unconfirmed_seed())
         if doubts.nodes and not self._overtaken(image.disk, snapshot):
             self.doubts.append(doubts)
 
@@ -234,7 +238,7 @@ class Rebuild:
             return last is None or epoch_of(zxid) >= last.epoch or epoch_of(zxid) < self._last_guess
         copies = [own] if own else reign.held(zxid, zxid) if reign else []
         try:
-            return all(path in piece.txn(zxid).paths for piece in copies)
+            return all(zxid != node.mzxid or _writes(piece.txn(zxid), path, node) for piece in copies)
         except FormatError:
             return True
 
@@ -242,12 +246,13 @@ class Rebuild:
         """A znode that is still in doubt when its snapshot had been written was not deleted meanwhile."""
         for doubts in self.doubts:
             if doubts.nodes and self.tree and (self.at > doubts.until or (ended and doubts.until == inf)):
-                self.sightings.image(doubts.image.cite, doubts.nodes, self.tree.sessions)
+                self.sightings.image(doubts.image.cite, doubts.nodes, self.tree.sessions, self._unconfirmed_seed())
                 doubts.nodes = {}
         self.doubts = [doubts for doubts in self.doubts if doubts.nodes]
 
     def _check_ephemerals(self) -> None:
-        if not (self.tree and (self.exact or self.seed)):
+        # On its own, a snapshot may have caught a closeSession half done.
+        if not (self.tree and (self.exact or (self.seed and self.at > self.seed.point.zxid))):
             return
         nodes = ((path, self.tree.nodes[path]) for paths in self.tree.ephemerals.values() for path in paths)
         owned = {path: node for path, node in nodes if node.czxid <= self.at}
@@ -260,6 +265,10 @@ def _end_of_writing(image: Image, snapshot: Snapshot) -> float:
     if snapshot.digest_zxid and snapshot.digest_zxid >= image.point.zxid:
         return snapshot.digest_zxid + 1
     return inf
+
+
+def _writes(txn: Txn, path: str, node: Node) -> bool:
+    return any((getattr(body, "path", None), getattr(body, "data", 0)) == (path, node.data) for body in operations(txn))
 
 
 def _differ(node: Node, wanted: Node, exact: bool) -> bool:

@@ -14,6 +14,8 @@ from refimpl.formats.znode import Node
 from spec.catalogue import Stated
 from spec.evaluator import record
 
+Differences = dict[str, tuple[Node | None, Node | None]]
+"""Znodes of a server's tree by path, each as found and as expected."""
 _MAX_EVIDENCE = 10
 
 
@@ -35,10 +37,8 @@ class Sightings:
         self._keep(failed, finding)
         return bool(failed)
 
-    def image(
-        self, where: Cite, wrong: Mapping[str, tuple[Node | None, Node | None]], sessions: Collection[int]
-    ) -> None:
-        """The znodes of a server's tree that differ from the history's, each as found and as expected."""
+    def image(self, where: Cite, wrong: Differences, sessions: Collection[int], seed: Cite | None) -> None:
+        """`seed` is the snapshot that the expected tree grew from, if no digest has borne it out."""
         paths = sorted(wrong)
         found, expected = (tuple(view(wrong[path][side]) for path in paths) for side in (0, 1))
         extra = {path: node for path, (node, wanted) in wrong.items() if node and not wanted}
@@ -47,8 +47,14 @@ class Sightings:
         counts["in another state"] = len(wrong) - len(extra) - missing
         how = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         summary = f"The tree of {who(where.server)} is not what its history produces. Znodes: {how}."
-        if self.sight(found, [expected], seen(summary, [where], paths=paths)) and where.server is not None:
-            self.run.notes.unsound.add(where.server)
+        if seed:
+            summary = (
+                f"The tree of {who(where.server)} is not what an earlier snapshot of {who(seed.server)} leads to, and"
+                f" no digest shows which is right. Znodes: {how}."
+            )
+        finding = seen(summary, filter(None, [where, seed]), paths=paths)
+        if self.sight(found, [expected], finding):
+            self.run.notes.unsound.update(finding.servers)
         if owned := {path: node for path, node in extra.items() if node.session}:
             self.ephemerals(where, owned, sessions)
 
@@ -65,12 +71,13 @@ class Sightings:
             self._keep(failed, seen(summary, [where], paths=paths))
 
     def wrong_digest(self, txn: Txn, rebuilt: int, piece: Piece, seed: Cite | None) -> None:
-        """`seed` is the snapshot that the tree grew from, if no digest has borne it out."""
         carried = piece.cite(txn.zxid, "carries the digest of its leader's tree")
         spans = (Span(txn.zxid, txn.zxid, piece.variant),)
         if seed:
             summary = f"A snapshot of {who(seed.server)} does not lead to the leader's digest at {txn.zxid:#x}."
-            self.sight(rebuilt, [txn.digest], seen(summary, [seed, carried], spans))
+            finding = seen(summary, [seed], spans)
+            if self.sight(rebuilt, [txn.digest], finding.but(evidence=(seed, carried))):
+                self.run.notes.unsound.update(finding.servers)
         else:
             summary = f"At {txn.zxid:#x} the leader's digest is not that of the tree which the history produces."
             leader = self.run.reigns.of(piece).leader
@@ -83,7 +90,7 @@ class Sightings:
 
     def _keep(self, failed: Iterable[Stated], finding: Finding) -> None:
         for stated in failed:
-            key = stated, next(iter(finding.servers), None)
+            key = stated, finding.evidence[0].server
             first = self._found.setdefault(key, finding)
             evidence = tuple(dict.fromkeys(first.evidence + finding.evidence))[:_MAX_EVIDENCE]
             paths = tuple(dict.fromkeys(first.paths + finding.paths))

@@ -5,6 +5,7 @@ import pytest
 from conformance.evidence.collect import collect
 from conformance.replay.judge import replay
 from refimpl.formats.snapshot import read_snapshot, snapshot_chunks
+from refimpl.formats.znode import Node
 from refimpl.tree.tree import parent_of
 from tests.replay import tampering
 from tests.replay.recorded import properties
@@ -75,6 +76,28 @@ def test_a_falsified_snapshot_diverges_at_that_znode(name, change, tmp_path):
     path.write_bytes(b"".join(snapshot_chunks(snapshot, path.name)))
     [finding] = replay(collect([run])).findings
     assert (finding.property, finding.servers, finding.paths) == ("state-diverges", (2,), (znode,))
+
+
+def test_a_stale_ephemeral_is_found_when_all_that_led_to_it_is_purged(tmp_path):
+    run = unpack("purged-gz-3.8.0", tmp_path)
+    for path in run.glob("zk1/data/version-2/snapshot.*"):
+        with path.open("rb") as stream:
+            snapshot = read_snapshot(stream, path.name)
+        snapshot.nodes["/lock"] = Node(czxid=0x100000005, mzxid=0x100000005, owner=77)
+        path.write_bytes(b"".join(snapshot_chunks(snapshot, path.name)))
+    judged = replay(collect([run]))
+    assert {(each.property, each.servers) for each in judged.findings} == {
+        ("state-diverges", (1,)),
+        ("ephemeral-outlives-session", (1,)),
+    }
+
+
+def test_copies_without_digests_are_the_same_transactions(tmp_path):
+    def strip(run, _):
+        for path in run.glob("zk1/data/version-2/log.*"):
+            tampering.write_txns(path, [txn.but(digest=None) for txn in tampering.read_txns(path)])
+
+    assert judged_after("sessions-3.8.0", tmp_path, strip).verdict == "conforms"
 
 
 def test_a_plausible_vote_is_caught_only_while_its_senders_log_covers_it(tmp_path):
