@@ -140,3 +140,19 @@ def meaning(text: str) -> Meaning | None:
         else:
             fields |= _CONSTANTS[child.data]
     return event, fields
+
+
+@cache
+def _open_ended() -> frozenset[str]:
+    """The terminals that match any text, less those in which ZooKeeper prints only a file, a thread or a reason."""
+    anything = {t.name for t in _parser().terminals if t.pattern.type == "re" and re.search(r"\.[*+]", t.pattern.value)}
+    return frozenset(anything - {"CONFIG", "NAME", "REASON", "_SNAPSHOT", "_LOG"})
+
+
+def quotable(text: str) -> str | None:
+    """A message with `...` for all that the grammar does not spell out, since that may hold a request's contents."""
+    try:
+        tokens = _parser().parse_interactive(text).exhaust_lexer()
+    except UnexpectedInput:
+        return None
+    return "".join(" ... " if token.type in _open_ended() else token for token in tokens).replace("  ", " ").strip()

@@ -15,35 +15,55 @@ def _assignments(_: click.Context, __: click.Parameter, values: tuple[str, ...])
 
 
 @click.command("replay")
-@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True))
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, allow_dash=True))
 @click.option(
     "--server", "assigned", multiple=True, callback=_assignments, metavar="ID=PATH", help="Say whose a file is."
 )
+@click.option("--all", "in_full", is_flag=True, help="Shorten no list: every epoch, finding, path and normal line.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write one page to attach to a ticket.",
+)
 @spec_option
 @json_option
-def command(paths: tuple[str, ...], assigned: list[tuple[int, str]], spec_dir: Path | None, as_json: bool) -> int:
-    """Judge a real run against the spec.
+def command(
+    paths: tuple[str, ...],
+    assigned: list[tuple[int, str]],
+    in_full: bool,
+    report: Path | None,
+    spec_dir: Path | None,
+    as_json: bool,
+) -> int:
+    """Tell from a real run whether data was lost, where and why.
 
     PATHS are logs, data directories, configs and a client history, in any folders or archives; - is standard input.
+    They are only read. No output shows znode contents, ACLs or passwords.
     """
-    import msgspec
+    if not paths and not assigned:
+        raise click.UsageError("name the logs, data directories or archives to read, or - for standard input")
 
-    from conformance.evidence.collect import collect
-    from conformance.replay.judge import replay
     from spec.evaluator import TlaError
+    from zabkit.replaying import replay
+    from zabkit.views import replay as view
+    from zabkit.views.page import Page, printable
 
+    if report:
+        from zabkit.views import replay_report
+
+        replay_report.claim(report, [*paths, *(path for _, path in assigned)])
     try:
-        result = replay(collect(paths, assigned), spec_dir)
+        with view.progress() as progress:
+            replayed = replay(paths, servers=assigned, spec_dir=spec_dir, progress=progress)
     except TlaError as error:
         raise click.ClickException(str(error)) from error
+    if report:
+        replay_report.write(replayed, report, spec_dir)
     if as_json:
-        print_json(msgspec.to_builtins(result), spec_dir)
-        return EXIT_CODES[result.verdict]
-    click.echo(result.verdict)
-    for epoch in result.epochs:
-        click.echo(f"epoch {epoch.epoch}: leader {epoch.leader}")
-    for finding in result.findings:
-        click.echo(f"{finding.property}: {finding.summary!a}")
-    for unchecked in result.not_checked:
-        click.echo(f"not checked: {unchecked.what!a}")
-    return EXIT_CODES[result.verdict]
+        print_json(replayed.as_json(), spec_dir)
+    else:
+        view.show(replayed, Page(), in_full)
+        if report:
+            click.echo(f"Wrote {printable(str(report))}.")
+    return EXIT_CODES[replayed.verdict]

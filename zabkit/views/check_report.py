@@ -2,20 +2,16 @@
 
 from pathlib import Path
 
-import jinja2
-
 from model_check.story import Story
 from zabkit.checking import Checked
 from zabkit.outcome import provenance
 from zabkit.views import verdict
+from zabkit.views.templating import template
 
 
 def render(checked: Checked, spec_dir: Path | None = None) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("zabkit.views"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
     story = checked.story
-    return templates.get_template("check.html").render(
+    return template("check.html").render(
         checked=checked,
         conclusion=verdict.conclusion(checked),
         facts=list(verdict.facts(checked)),

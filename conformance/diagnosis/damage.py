@@ -1,0 +1,162 @@
+"""Why one server's copy is wrong.
+
+A signature is the trace that a mechanism leaves in one term of that server's log. Most of these traces also occur in
+healthy runs, so each must account for the very transactions that are missing, or kept in error.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from conformance.diagnosis import releases
+from conformance.diagnosis.answers import Cause
+from conformance.diagnosis.courses import Courses
+from conformance.evidence import events as ev
+from conformance.replay.lineage import without
+from conformance.replay.notes import cite, zxids
+from conformance.replay.result import Result, Span
+from conformance.replay.terms import Term
+
+
+class Damage(NamedTuple):
+    courses: Courses
+    holes: tuple[Span, ...]
+    strays: tuple[Span, ...]
+    wrong_trees: frozenset[int | None]
+    """The zxids of the snapshots and digests that are wrong."""
+    lost: tuple[Span, ...]
+    """By the whole cluster."""
+
+    def hole_within(self, after: int | None, last: int | None) -> Span | None:
+        if after is None or last is None:
+            return None
+        return next((hole for hole in self.holes if after < hole.first <= last), None)
+
+    def blame(self, bug: releases.Bug, term: Term, story: str, event: ev.Event, at: Term | None = None) -> Cause | None:
+        """`at` is the term in which the faulty code ran, if that was another server's."""
+        evidence = cite(event, term.server, "shows it")
+        return bug.cause(self.courses.releases.get(at or term), term.server, f"Server {term.server} {story}.", evidence)
+
+
+def cause_of_damage(courses: Courses, result: Result, lost: tuple[Span, ...], server: int) -> Cause | None:
+    own = [finding for finding in result.findings if finding.servers == (server,)]
+    spans = [span for finding in own if finding.property == "histories-diverge" for span in finding.zxids]
+    strays = without(spans, result.history)
+    trees = frozenset(c.zxid for finding in own if finding.property == "state-diverges" for c in finding.evidence)
+    damage = Damage(courses, without(spans, strays), strays, trees, lost)
+    terms = courses.run.terms.get(server, [])
+    return next((cause for signature in _SIGNATURES for term in terms if (cause := signature(damage, term))), None)
+
+
+def _after_sync(term: Term, mode: str) -> tuple[ev.SyncReceived | None, list[ev.Event]]:
+    sync = term.first(ev.SyncReceived)
+    return (sync, term.events[term.index(ev.SyncReceived) :]) if sync and sync.mode == mode else (None, [])
+
+
+def _kept_memory(term: Term) -> int | None:
+    """The zxid that it claimed next, if it did not restart in between."""
+    return term.next.zxid if term.next and term.next.opening == "leave" else None
+
+
+def _trunc_undone(damage: Damage, term: Term) -> Cause | None:
+    """After TRUNC a server reloads its disk, and should then stand at the zxid that it was given."""
+    sync, later = _after_sync(term, "trunc")
+    if not sync or sync.zxid is None:
+        return None
+    read = next((event for event in later if isinstance(event, ev.SnapshotRead)), None)
+    loaded = next((event for event in later if isinstance(event, ev.DatabaseLoaded)), None)
+    told = f"was told to truncate to {sync.zxid:#x}"
+    if read and read.zxid > sync.zxid:
+        story = f"{told}, and then reloaded its snapshot of {read.zxid:#x}, which holds what it had just dropped"
+        if any(span.first <= read.zxid and sync.zxid < span.last for span in damage.lost):
+            summary = f"As a result of the loss, server {term.server} {story}."
+            return Cause("side-effect", summary, (cite(read, term.server, "shows it"),), (term.server,))
+        return damage.blame(releases.STALE_SNAPSHOT, term, story, read)
+    if read and loaded and loaded.zxid > sync.zxid:
+        story = f"{told}, a zxid that its log lacks, and kept the next record, {loaded.zxid:#x}"
+        return damage.blame(releases.TRUNC_KEEPS_ONE, term, story, loaded)
+    return None
+
+
+def _sync_claimed(damage: Damage, term: Term) -> Cause | None:
+    """A sync broke off, and the server claimed its transactions all the same."""
+    sync, claimed = term.first(ev.SyncReceived), _kept_memory(term)
+    if not sync or term.serves_from is not None or ev.NewLeaderReceived in term.kinds:
+        return None
+    story = f"lost its leader in the middle of a {sync.mode.upper()}, and then claimed zxid {claimed or 0:#x}"
+    if sync.mode == "diff" and claimed == sync.zxid and damage.hole_within(term.zxid, claimed):
+        return damage.blame(releases.ZXID_BEFORE_DIFF, term, f"{story}, which it had not received", sync)
+    if sync.mode == "trunc" and damage.hole_within(sync.zxid, claimed):
+        return damage.blame(releases.TRUNC_IN_MEMORY, term, f"{story}, which it had not logged", sync)
+    return None
+
+
+def _write_failed(damage: Damage, term: Term) -> Cause | None:
+    died = next((event for event in term.all(ev.ThreadDied) if event.name.startswith("SyncThread")), None)
+    if died and (hole := damage.hole_within(term.zxid, _kept_memory(term))):
+        story = f"failed to log {zxids([hole])}, kept the result in memory, and rejoined as if it were on disk"
+        return damage.blame(releases.APPLIED_NOT_LOGGED, term, story, died)
+    return None
+
+
+def _tail_unreported(damage: Damage, term: Term) -> Cause | None:
+    """It left a role and named a zxid short of its log's end, so it got a DIFF where a TRUNC was due."""
+    sync, _ = _after_sync(term, "diff")
+    stray = next((span for span in damage.strays if term.zxid is not None and span.first > term.zxid), None)
+    left = term.previous
+    reign = damage.courses.run.reigns.joined.get(left) if left else None
+    if not (sync and stray and left and reign and term.opening == "leave" and reign.first <= stray.first <= reign.last):
+        return None
+    story = f"had logged {zxids([stray])} but reported only {term.zxid:#x}, so it was never told to truncate"
+    queued = None if left.leads else damage.blame(releases.LOGGING_AFTER_LEAVING, term, story, sync)
+    return damage.blame(releases.UNAPPLIED_TAIL, term, story, sync) or queued
+
+
+def _diff_with_hole(damage: Damage, term: Term) -> Cause | None:
+    """What the DIFF left out, its leader had itself received by a DIFF since it last started."""
+    sync, _ = _after_sync(term, "diff")
+    hole = damage.hole_within(term.zxid, sync.zxid) if sync else None
+    reign = damage.courses.run.reigns.joined.get(term)
+    leader = earlier = reign.term if reign else None
+    while sync and hole and earlier and earlier.opening == "leave" and (earlier := earlier.previous):
+        own, _ = _after_sync(earlier, "diff")
+        if own and damage.hole_within(earlier.zxid, own.zxid) == hole:
+            story = f"was sent a DIFF without {zxids([hole])}, which its leader had itself received by a DIFF"
+            return damage.blame(releases.HOLE_IN_COMMITTED_LOG, term, story, sync, leader)
+    return None
+
+
+def _fuzzy_snap(damage: Damage, term: Term) -> Cause | None:
+    """Proposals came between a SNAP and NEWLEADER, and the snapshot that the learner then wrote is the wrong one."""
+    _, later = _after_sync(term, "snap")
+    steps = [event for event in later if isinstance(event, ev.ProposalSkipped | ev.SnapshotWritten)]
+    if [type(step) for step in steps[:2]] != [ev.ProposalSkipped, ev.SnapshotWritten] or damage.holes or damage.strays:
+        return None
+    reign = damage.courses.run.reigns.joined.get(term)
+    if steps[1].zxid not in damage.wrong_trees:
+        return None
+    story = "applied older transactions over the snapshot that it was sent, and stored a state that no history explains"
+    return damage.blame(releases.NEWLEADER_BEFORE_SNAPSHOT, term, story, steps[1], reign.term if reign else None)
+
+
+def _log_deleted(damage: Damage, term: Term) -> Cause | None:
+    for created in term.all(ev.TxnLogCreated) if damage.holes and ev.ThreadDied not in term.kinds else ():
+        hole = next((hole for hole in damage.holes if hole.first <= created.zxid <= hole.last), None)
+        files = (f for disk in damage.courses.run.disks if disk.server == term.server for f in disk.directory.txn_logs)
+        if hole and all(file.zxid != created.zxid for file in files):
+            summary = (
+                f"A deleted transaction log. Server {term.server} wrote log.{created.zxid:x}, which is gone from its"
+                " data directory, and no snapshot makes up for it."
+            )
+            return Cause("deleted-log", summary, (cite(created, term.server, "creates it"),), (term.server,))
+    return None
+
+
+_SIGNATURES: tuple[Callable[[Damage, Term], Cause | None], ...] = (
+    _trunc_undone,
+    _sync_claimed,
+    _write_failed,
+    _tail_unreported,
+    _diff_with_hole,
+    _fuzzy_snap,
+    _log_deleted,
+)

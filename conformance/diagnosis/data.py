@@ -1,0 +1,156 @@
+"""Whether data was lost, where servers first differ, and what each data directory is good for.
+
+An operator may delete a directory on the strength of this. So one is called redundant only if another sound one is
+shown to hold its whole history, with the tail that is not known to be committed, and no decisive point was left open.
+"""
+
+from collections.abc import Iterable
+
+from conformance.diagnosis.answers import Holding, Loss, State
+from conformance.replay.disks import Disk
+from conformance.replay.lineage import counter_of, epoch_of, without
+from conformance.replay.notes import MAX_PATHS, listed, zxids
+from conformance.replay.result import Copy, Result, Span
+from conformance.replay.run import Run
+
+_OF_ONE_COPY = ("histories-diverge", "state-diverges", "ephemeral-outlives-session")
+
+
+def lost_spans(result: Result) -> tuple[Span, ...]:
+    """What was committed, and is not in the last leader's history."""
+    if not result.findings:
+        return ()
+    spans = tuple(
+        epoch.dropped.but(last=min(epoch.dropped.last, epoch.committed.zxid))
+        for epoch in result.epochs
+        if epoch.dropped and epoch.committed and epoch.committed.zxid >= epoch.dropped.first
+    )
+    for finding in (finding for finding in result.findings if finding.property == "committed-lost"):
+        spans += without(finding.zxids, spans)
+    return tuple(sorted(spans, key=lambda span: span.first))
+
+
+def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
+    differs = _first_difference(result)
+    findings = [finding for finding in result.findings if finding.property == "committed-lost"]
+    if lost or findings:
+        known = tuple(span for span in lost if span.variant < len(run.reigns.by_epoch.get(epoch_of(span.first), ())))
+        pieces = list(run.reigns.pieces_of(known))
+        files = tuple(dict.fromkeys(piece.file.name for piece in pieces))
+        paths = dict.fromkeys([*run.reigns.paths_of(known, MAX_PATHS), *(p for f in findings for p in f.paths)])
+        summary = _lost(lost, sum(piece.last - piece.first + 1 for piece in pieces), files)
+        return Loss("lost", summary, lost, tuple(paths)[:MAX_PATHS], files, differs)
+    if damage := [finding for finding in result.findings if finding.property in _OF_ONE_COPY]:
+        servers = run.notes.unsound or {server for finding in damage for server in finding.servers}
+        paths = dict.fromkeys(path for finding in damage for path in finding.paths)
+        summary = (
+            f"The data of {listed(servers) if servers else 'a server'} is wrong, and its clients may have read that."
+        )
+        summary += " No leader is known to have begun without a committed transaction."
+        return Loss("damaged", summary, (), tuple(paths)[:MAX_PATHS], (), differs)
+    if result.verdict != "conforms":
+        because = "the run breaks the spec in another way" if result.findings else "the evidence is not enough"
+        return Loss("unknown", f"No loss was found, but {because}.", first_difference=differs)
+    if not run.disks:
+        return Loss("unknown", "The logs show no loss, but no data directory was given.")
+    dropped = sum(epoch.dropped.count for epoch in result.epochs if epoch.dropped)
+    summary = "Nothing that is known to be committed is missing, and no two servers disagree."
+    if absent := run.members.named().union(run.terms) - {disk.server for disk in run.disks}:
+        summary += f" That leaves out the data of {listed(absent)}, which was not given."
+    if dropped:
+        told = (
+            "no file shows whether a client was told" if run.evidence.history is None else "no recorded client was told"
+        )
+        summary += f" Failovers dropped {dropped:,} proposal{'s' * (dropped > 1)}, as they may; {told} of any."
+    return Loss("none", summary)
+
+
+def _lost(lost: tuple[Span, ...], surviving: int, files: tuple[str, ...]) -> str:
+    if not lost:
+        return "A write that a client was told of is not in the last leader's history."
+    summary = f"The cluster committed {zxids(lost)}, which the last leader does not have."
+    if not files:
+        return f"{summary} No transaction log that was given holds any of it."
+    part = "All" if surviving == sum(span.count for span in lost) else "Part"
+    return f"{summary} {part} of it survives in {files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}."
+
+
+def _first_difference(result: Result) -> int | None:
+    if not result.findings:
+        return None
+    strays = {span.first for copy in result.copies if not copy.sound for span in copy.strays}
+    harmful = [fork for fork in result.forks if fork.left.committed or fork.left.spans[0].first in strays]
+    firsts = [min(span.first for span in fork.left.spans[:1] + fork.kept.spans[:1]) for fork in harmful]
+    trees = (finding for finding in result.findings if finding.property == "state-diverges" and finding.servers)
+    firsts = firsts or [
+        zxid for each in trees if (zxid := each.zxids[0].first if each.zxids else each.evidence[0].zxid)
+    ]
+    return min(firsts, default=None)
+
+
+def holdings(run: Run, result: Result, lost: tuple[Span, ...]) -> tuple[Holding, ...]:
+    survey = _Survey(run, result, lost)
+    return tuple(survey.holding(copy, disk) for copy, disk in survey.copies)
+
+
+class _Survey:
+    def __init__(self, run: Run, result: Result, lost: tuple[Span, ...]) -> None:
+        self.run, self.lost = run, lost
+        self.copies = list(zip(result.copies, run.disks, strict=True))
+        self.unread = any(each.decisive for each in result.not_checked)
+        dropped = [epoch.dropped for epoch in result.epochs if epoch.dropped]
+        self.maybe_acknowledged = tuple(dropped if run.evidence.history is None else ())
+
+    def holding(self, copy: Copy, disk: Disk) -> Holding:
+        state, summary = self._state(copy, disk)
+        named = [Span(file.zxid, file.zxid) for file in disk.snapshots]
+        holds_lost = bool(_common(self.lost, [*_held(copy, disk), *named]))
+        elsewhere = [span for other in self.copies if other[0] is not copy for span in _held(*other)]
+        orphans = without(_common(self.maybe_acknowledged, _held(copy, disk)), elsewhere)
+        also_on: tuple[int, ...] = ()
+        if copy.only_copy_of:
+            advice = f"KEEP IT: of those given, it is the only copy of {zxids(copy.only_copy_of)}."
+        elif holds_lost:
+            advice = "KEEP IT: it holds some of what was lost."
+        elif orphans:
+            advice = f"Keep a copy: it alone holds {zxids(orphans)}, which a failover dropped."
+        elif state in ("complete", "behind") and (also_on := self._also_on(copy)):
+            advice = f"Its history is also on {listed(also_on)}."
+        else:
+            advice = "Keep a copy: no other directory is shown to hold all of it."
+        summary = f"{summary} {advice}" if copy.history or holds_lost or disk.damaged else summary
+        return Holding(copy.server, copy.directory, state, copy.only_copy_of, holds_lost, not also_on, also_on, summary)
+
+    def _also_on(self, copy: Copy) -> tuple[int, ...]:
+        good = (other for other, disk in self.copies if other is not copy and other.sound and _self_contained(disk))
+        return () if self.unread else tuple(each.server for each in good if not without(copy.history, each.history))
+
+    def _state(self, copy: Copy, disk: Disk) -> tuple[State, str]:
+        if copy.server in self.run.notes.unsound:
+            return "damaged", "Its data is wrong: do not copy from it, or let it lead."
+        if not copy.sound or not _self_contained(disk):
+            return "unknown", "Some of its files are missing or unreadable."
+        if _common(self.lost, copy.strays):
+            return "diverged", "It is on the history that the last leader left."
+        if lacks := without(copy.lacks, self.lost):
+            return "behind", f"It is behind by {zxids(lacks)}."
+        if not copy.history:
+            return "unknown" if self.unread else "complete", "It holds no transactions."
+        if self.unread:
+            return "unknown", f"It ends at {copy.history[-1].last:#x}; what is left open may hide later commits."
+        return "complete", f"It has all {'commits of the last leader' if self.lost else 'known commits'}."
+
+
+def _self_contained(disk: Disk) -> bool:
+    """Without a snapshot, a directory recovers only what its logs hold."""
+    if disk.snapshots:
+        return disk.snapshots[-1].path.stat().st_size > 0
+    return not disk.pieces or (epoch_of(disk.pieces[0].first) <= 1 and counter_of(disk.pieces[0].first) == 1)
+
+
+def _held(copy: Copy, disk: Disk) -> list[Span]:
+    return [*copy.history, *(Span(piece.first, piece.last, piece.variant) for piece in disk.pieces)]
+
+
+def _common(spans: tuple[Span, ...], others: Iterable[Span]) -> tuple[Span, ...]:
+    return without(spans, without(spans, others))

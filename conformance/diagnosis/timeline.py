@@ -1,0 +1,205 @@
+"""One timeline for all servers: who led each epoch, who joined it and how, why it ended, and the gap before it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from conformance.diagnosis.answers import Era, Outage, Part, Remark
+from conformance.diagnosis.courses import (
+    Courses,
+    Stint,
+    duration,
+    first_in_service,
+    last_in_service,
+    logs_leaving,
+    notices,
+    seconds,
+)
+from conformance.diagnosis.quoting import clock, why
+from conformance.evidence import events as ev
+from conformance.replay.lineage import epoch_of
+from conformance.replay.notes import cite, listed
+from conformance.replay.reigns import Reign
+from conformance.replay.result import Cite, Result
+from conformance.replay.terms import Term
+
+_LAST_WORDS = 40
+"""How many events before a leader's end are searched for what led to it."""
+_REASONS = {
+    ev.Kind.ZXID_ROLLOVER: "its zxid counter ran out, which forces an election",
+    ev.Kind.DISK_FULL: "the leader's disk was full",
+    ev.Kind.OUT_OF_MEMORY: "the leader ran out of memory",
+}
+
+
+def timeline(courses: Courses, result: Result) -> tuple[Era, ...]:
+    if courses.run.standalone:
+        return ()
+    marks = _Marks(result)
+    reigns = [reign for reign in courses.reigns if reign.epoch > 0 and (reign.term or reign.variant == 0)]
+    return tuple(_era(reign, courses.in_reign[reign], marks, reign is reigns[-1]) for reign in reigns)
+
+
+def founders(reign: Reign) -> frozenset[int]:
+    """The quorum that established it, as far as its leader's log tells."""
+    if not reign.term or not (established := reign.term.first(ev.Established)):
+        return frozenset()
+    early = reign.term.events[: reign.term.index(ev.Established)]
+    synced = {event.learner for event in early if isinstance(event, ev.SyncStarted)}
+    return frozenset({reign.term.server}).union(*established.supporters or [synced])
+
+
+class _Marks:
+    """Findings and departures, by where they happened."""
+
+    def __init__(self, result: Result) -> None:
+        self.departures = {(d.evidence[0].file, d.evidence[0].line): d for d in result.departures}
+        self.findings = [
+            (index, finding.evidence[0]) for index, finding in enumerate(result.findings) if finding.evidence
+        ]
+        self.lines = {(first.file, first.line) for _, first in self.findings if first.line} | self.departures.keys()
+
+    def on(self, part: Part, epoch: int, stints: list[Stint]) -> Part:
+        events = (event for stint in stints for term in stint.terms for event in term.events) if self.lines else ()
+        here = dict.fromkeys(line for event in events if (line := (event.at.file, event.at.number)) in self.lines)
+        departures = (self.departures[line] for line in here if line in self.departures)
+
+        def lies_here(first: Cite) -> bool:
+            in_data = first.line is None and first.server == part.server and epoch_of(first.zxid or 0) == epoch
+            return in_data or (first.file, first.line) in here
+
+        return part.but(
+            departures=tuple(Remark(each.summary, each.evidence) for each in departures),
+            findings=tuple(index for index, first in self.findings if lies_here(first)),
+        )
+
+
+def _era(reign: Reign, stints: dict[int, list[Stint]], marks: _Marks, last: bool) -> Era:
+    parts = {part.server: part for part in _seen_by_leader(reign.term)} if reign.term else {}
+    parts |= {server: _part(own) for server, own in stints.items()}
+    parts = {server: marks.on(parts[server], reign.epoch, stints.get(server, [])) for server in sorted(parts)}
+    began = first_in_service(reign.term) if reign.term else None
+    learners = [term for server, own in stints.items() if server != reign.leader and (term := own[-1].term)]
+    ended = _ending(reign.term, learners) if reign.term else None
+    if not ended and not last:
+        lost = _as_learners_saw_it(learners)
+        unknown = "the leader's log stops" if reign.term else "the leader's log is missing"
+        ended = Remark(f"{unknown}; {lost.summary}", lost.evidence) if lost else Remark(unknown)
+    return Era(
+        reign.epoch,
+        reign.leader,
+        _outage([parts[server] for server in sorted(founders(reign) & parts.keys())]),
+        clock(began.at) if began else None,
+        *_length(reign.term, learners),
+        ended,
+        tuple(parts.values()),
+    )
+
+
+def _length(leader: Term | None, learners: list[Term]) -> tuple[float | None, bool]:
+    """A leader that was killed logs no end, and its learners do."""
+    witnesses = [leader] if leader and logs_leaving(leader) else [*filter(None, [leader]), *learners]
+    lengths = [(seconds(first_in_service(term), last_in_service(term)) or 0, term) for term in witnesses]
+    length, witness = max(lengths, key=lambda each: each[0], default=(0, None))
+    return length or None, not (witness and logs_leaving(witness))
+
+
+def _part(stints: list[Stint]) -> Part:
+    """From a server's own log. It has several stints in an epoch if it left and came back."""
+    first, terms = stints[0], [term for stint in stints for term in stint.terms]
+    assert first.term
+    served = first_in_service(first.term)
+    role: Literal["leader", "follower", "observer"] = "follower"
+    if first.term.leads or (first.term.role and first.term.role.role == "observing"):
+        role = "leader" if first.term.leads else "observer"
+    left = first.previous.term if first.previous else None
+    was_down = any(term.opening == "start" for term in first.terms)
+    trusted = left and (served.at.dated or not was_down)  # With no date, it may have been down for days.
+    return Part(
+        first.server,
+        role,
+        dict(Counter(sync.mode for stint in stints if stint.term and (sync := stint.term.first(ev.SyncReceived)))),
+        cite(first.term.first(ev.SyncReceived) or served, first.server, "joins"),
+        sum(term.opening == "start" for term in terms),
+        sum(len(stint.failed) for stint in stints),
+        seconds(last_in_service(left), served) if left and trusted else None,
+        bool(left and not logs_leaving(left)),
+    )
+
+
+def _seen_by_leader(term: Term) -> Iterator[Part]:
+    """For learners whose own logs are missing. A leader does not log every TRUNC, and may follow a DIFF with a SNAP."""
+    offers: list[ev.SyncStarted] = []
+    modes: list[str] = []
+    handlers: dict[str | None, int] = {}
+    for event in term.events:
+        if isinstance(event, ev.SyncStarted):
+            handlers[event.at.thread] = len(offers)
+            offers.append(event)
+            modes.append("unknown")
+        elif isinstance(event, ev.SyncSent) and (at := handlers.get(event.at.thread)) is not None:
+            modes[at] = event.mode if event.learner in (None, offers[at].learner) else modes[at]
+    observers = {event.learner for event in term.all(ev.LearnerConnected) if event.observer}
+    for learner, first in {offer.learner: offer for offer in reversed(offers)}.items():
+        syncs = Counter(mode for offer, mode in zip(offers, modes, strict=True) if offer.learner == learner)
+        role: Literal["observer", "follower"] = "observer" if learner in observers else "follower"
+        yield Part(learner, role, dict(syncs), cite(first, term.server, "synchronizes it"))
+
+
+def _outage(parts: list[Part]) -> Outage | None:
+    """One server may have been cut off early, and another frozen until late, so all their figures are kept."""
+    timed = [part for part in parts if part.waited is not None]
+    awake = [part for part in timed if not part.was_down]
+    witnesses = awake or sorted(timed, key=lambda part: part.waited or 0)[:1]
+    waits = [part.waited or 0 for part in witnesses]
+    return Outage(min(waits), max(waits), not awake, tuple(part.server for part in witnesses)) if waits else None
+
+
+def _ending(term: Term, learners: list[Term]) -> Remark | None:
+    stopped, lost = term.first(ev.LeaderStopped), _as_learners_saw_it(learners)
+    end = last_in_service(term)
+    shown = [cite(end, term.server, "is the leader's last line in the epoch")]
+    if not (stopped or term.next):
+        return None
+    if own := _own_fault(term):
+        return own
+    if stopped and stopped.reason.startswith("Not sufficient"):
+        summary = "the leader lost its quorum"
+    elif term.next and term.next.opening == "start":
+        asked = ev.Exited in term.kinds or stopped
+        summary = "the leader was shut down" if asked else "the leader's process stopped (killed, crashed or restarted)"
+        lost = lost if lost and "timed out" in lost.summary else None
+    else:
+        late = term.events[: term.index(ev.LeaderStopped)][-_LAST_WORDS:]
+        reconfig = any(isinstance(event, ev.Notice) and event.kind == ev.Kind.RECONFIG for event in late)
+        summary = "the leader stepped down" + " after a reconfig" * reconfig
+    clauses = [Remark(summary, tuple(shown)), *filter(None, [lost, _slowness(term)])]
+    return Remark("; ".join(each.summary for each in clauses), tuple(c for each in clauses for c in each.evidence))
+
+
+def _own_fault(term: Term) -> Remark | None:
+    for notice in notices([term], *_REASONS)[:1]:
+        return Remark(_REASONS[notice.kind], (cite(notice, term.server, "says so"),))
+    if died := term.first(ev.ThreadDied):
+        return Remark("a thread of the leader died", (cite(died, term.server, "says so"),))
+    return None
+
+
+def _slowness(term: Term) -> Remark | None:
+    end = last_in_service(term)
+    for event in term.all(ev.SlowFsync)[-1:]:
+        if (seconds(event, end) or 0) * 1000 <= 2 * event.millis:
+            summary = f"one of its last fsyncs took {duration(event.millis / 1000)}"
+            return Remark(summary, (cite(event, term.server, "says so"),))
+    return None
+
+
+def _as_learners_saw_it(learners: list[Term]) -> Remark | None:
+    lost = {term.server: event for term in learners if (event := term.first(ev.LeaderLost))}
+    timed_out = {server: event for server, event in lost.items() if "timed out" in (why(event) or "")}
+    if witnesses := timed_out or lost:
+        how = "timed out on it (a pause or a partition)" if timed_out else "lost the connection"
+        evidence = tuple(cite(event, server, "loses its leader") for server, event in witnesses.items())
+        return Remark(f"{listed(witnesses)} {how}", evidence)
+    killed = [term.server for term in learners if term.next and term.next.opening == "start"]
+    return Remark(f"{listed(killed)} stopped") if killed else None

@@ -1,0 +1,202 @@
+"""A replay on a terminal: the operator's questions first, then the findings, and last the verdict."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+
+from conformance.diagnosis.answers import Era, Remark, Stall
+from conformance.replay.notes import who
+from conformance.replay.result import Finding, Unchecked
+from conformance.replay.run import Progress
+from zabkit.replaying import Replayed
+from zabkit.views import replay_words as words
+from zabkit.views.page import Page, Part, counted
+
+T = TypeVar("T")
+Row = tuple[Part, ...]
+_COLOURS = {"conforms": "green", "violates": "red", "inconclusive": "yellow"}
+_ANSWER_COLOURS = {"none": "green", "lost": "red", "damaged": "red", "unknown": "yellow"}
+_MARGIN = 13
+
+
+@contextmanager
+def progress() -> Iterator[Progress | None]:
+    """On standard error, and only on a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import Progress as Bars
+
+    with Bars(console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+        bar = bars.add_task("Reading files", total=None)
+        yield lambda what, done, total: bars.update(bar, description=what, completed=done, total=total or None)
+
+
+def as_text(replayed: Replayed) -> str:
+    buffer = io.StringIO()
+    show(replayed, Page(Console(file=buffer, force_terminal=False, color_system=None)))
+    return buffer.getvalue()
+
+
+def show(replayed: Replayed, page: Page, in_full: bool = False) -> None:
+    printout = _Printout(replayed, in_full)
+    for group in printout.groups():
+        sections = [(label, rows) for label, each in group.items() if (rows := list(each))]
+        for label, rows in sections:
+            for index, row in enumerate(rows):
+                page.line(*row, label=(f"{label * (index == 0):<{_MARGIN}}", "bold"))
+        if sections:
+            page.line()
+    verdict = (f"{replayed.verdict.upper()}  ", f"bold {_COLOURS[replayed.verdict]}")
+    page.line(printout.names.short(words.conclusion(replayed)), label=verdict)
+
+
+class _Printout:
+    def __init__(self, replayed: Replayed, in_full: bool) -> None:
+        self.replayed, self.result, self.diagnosis = replayed, replayed.result, replayed.diagnosis
+        self.names = words.Names(replayed)
+        self.most: Callable[[int], int | None] = lambda count: None if in_full else count
+
+    def groups(self) -> list[dict[str, Iterator[Row]]]:
+        return [
+            {"Data lost?": self._loss(), "Likely cause": self._causes(), "Copies": self._copies()},
+            {"Quorum": self._quorum()},
+            {"Timeline": self._timeline()},
+            {"Look at": self._alarming(), "Normal": self._normal()},
+            {"Findings": self._findings()},
+            {
+                "Checked": self._checked(),
+                "Left open": self._open(True),
+                "Not checked": self._open(False),
+                "Files": self._files(),
+            },
+        ]
+
+    def _each(self, items: Sequence[T], most: int, rows: Callable[[T], Iterator[Row] | list[Row]]) -> Iterator[Row]:
+        shown = items[: self.most(most + (len(items) == most + 1))]
+        for item in shown:
+            yield from rows(item)
+        if hidden := len(items) - len(shown):
+            yield ((f"... and {hidden:,} more (--all)", "dim"),)
+
+    def _remark(self, remark: Remark) -> list[Row]:
+        where = f" ({self.names.place(remark.evidence[0])})" if remark.evidence else ""
+        return [(self.names.short(remark.summary), (where, "dim"))]
+
+    def _loss(self) -> Iterator[Row]:
+        loss = self.diagnosis.loss
+        yield (words.ANSWERS[loss.answer], f"bold {_ANSWER_COLOURS[loss.answer]}"), " ", self.names.short(loss.summary)
+        if loss.paths:
+            yield (f"Paths: {words.some(loss.paths, self.most(5))}",)
+        if loss.first_difference is not None:
+            yield (f"The first difference is at zxid {loss.first_difference:#x}.",)
+
+    def _causes(self) -> Iterator[Row]:
+        if unknown := words.no_cause(self.replayed):
+            yield (unknown,)
+        yield from self._each(
+            self.diagnosis.causes, 3, lambda cause: self._remark(Remark(cause.summary, cause.evidence))
+        )
+
+    def _copies(self) -> Iterator[Row]:
+        holdings = self.diagnosis.holdings
+        if (
+            len(holdings) > 1
+            and not self.result.findings
+            and all(each.state == "complete" and not each.keep for each in holdings)
+        ):
+            yield (f"Each of the {len(holdings)} data directories holds all known commits; none is the only copy.",)
+            return
+        for each in holdings:
+            style = "bold" if each.only_copy_of or each.holds_lost else ""
+            yield f"{who(each.server)} ({self.names.short(each.directory)}): ", (each.summary, style)
+
+    def _quorum(self) -> Iterator[Row]:
+        yield from self._each(self.diagnosis.obstacles, 5, self._remark)
+        for stall in self.diagnosis.stalls:
+            yield from self._stall(stall)
+
+    def _stall(self, stall: Stall) -> Iterator[Row]:
+        yield ((stall.summary, "bold red" if stall.until_epoch is None else ""),)
+        yield from self._each(stall.reasons, 8, self._remark)
+        for server in dict.fromkeys(stall.servers):
+            tries = [words.attempts(each) for each in stall.attempts if each.server == server]
+            heard = [link.summary for link in stall.links if link.server == server]
+            if tries:
+                yield (f"  {who(server)} {'; '.join(tries)}",)
+            yield from ((f"  {who(server)} {summary}",) for summary in heard)
+
+    def _timeline(self) -> Iterator[Row]:
+        shown = words.excerpt(self.replayed, self.most(8))
+        if any(isinstance(each, int) for each in shown):
+            yield (words.overview(self.diagnosis.timeline),)
+        for era in shown:
+            yield from [((f"... {counted(era, 'epoch')} (--all)", "dim"),)] if isinstance(era, int) else self._era(era)
+
+    def _era(self, era: Era) -> Iterator[Row]:
+        if era.before:
+            failed = sum(part.failed_attempts for part in era.parts if part.server in era.before.servers)
+            attempts = f"; {counted(failed, 'failed attempt')}" * bool(failed)
+            yield ((f"  {words.outage(era.before)}{attempts}", "yellow"),)
+        joined = ", ".join(f"{part.server} by {words.syncs(part)}" for part in era.parts if part.syncs)
+        yield (f"epoch {era.epoch}: ", "bold"), words.reign(era), f"; synced {joined}" * bool(joined)
+        told = {cause.evidence[0] for cause in self.diagnosis.causes}
+        departures = [each for part in era.parts for each in part.departures if each.evidence[0] not in told]
+        yield from self._each(departures, 2, lambda each: self._remark(each.but(summary=f"  {each.summary}")))
+        if era.ended:
+            yield (f"  ended: {era.ended.summary}",)
+
+    def _alarming(self) -> Iterator[Row]:
+        alarms = [alarm for alarm in self.diagnosis.alarms if not alarm.normal]
+        yield from self._each(
+            alarms, 5, lambda a: self._remark(Remark(f'"{a.words}" x{a.count:,}: {a.meaning}', (a.first,)))
+        )
+
+    def _normal(self) -> Iterator[Row]:
+        alarms = [alarm for alarm in self.diagnosis.alarms if alarm.normal]
+        if self.most(0) is None:
+            yield from ((f'"{alarm.words}" x{alarm.count:,}: {alarm.meaning}',) for alarm in alarms)
+        elif alarms:
+            yield ", ".join(f'"{alarm.words}"' for alarm in alarms), (" (--all says why)", "dim")
+
+    def _findings(self) -> Iterator[Row]:
+        """The first of each property, before any second one."""
+        firsts = {finding.property: finding for finding in reversed(self.result.findings)}
+        findings = sorted(self.result.findings, key=lambda finding: firsts[finding.property] is not finding)
+        return self._each(findings, max(len(firsts), 3), self._finding)
+
+    def _finding(self, finding: Finding) -> Iterator[Row]:
+        yield (f"{finding.property}: ", "bold red"), self.names.short(finding.summary)
+        quotes = {(quote.file, quote.line): f": {quote.text}" for quote in self.diagnosis.quotes}
+        for cite in finding.evidence[: self.most(1)]:
+            yield ("  at ", "dim"), self.names.place(cite), quotes.get((cite.file, cite.line or 0), f": {cite.note}")
+        yield ("  spec ", "dim"), finding.allowed
+        if finding.zxids:
+            paths = f"; paths {words.some(finding.paths, self.most(3))}" * bool(finding.paths)
+            yield ("  zxids ", "dim"), words.spans(finding.zxids, self.most(3)), paths
+        elif finding.paths:
+            yield ("  paths ", "dim"), words.some(finding.paths, self.most(3))
+
+    def _checked(self) -> Iterator[Row]:
+        if self.result.checked:
+            yield ("; ".join(self.result.checked),)
+
+    def _open(self, decisive: bool) -> Iterator[Row]:
+        return self._each([each for each in self.result.not_checked if each.decisive == decisive], 4, self._unchecked)
+
+    def _unchecked(self, each: Unchecked) -> list[Row]:
+        paths = f" Paths: {words.some(each.paths, self.most(3))}." * bool(each.paths)
+        what = self.names.short(each.what) + paths
+        fetch = self.names.short(each.fetch or "")
+        return [(what, (f" Fetch {fetch}." * bool(fetch), "bold" if each.decisive else "dim"))]
+
+    def _files(self) -> Iterator[Row]:
+        if self.names.folder:
+            yield (f"are under {self.names.folder}/",)
+        ignored = [self.names.short(p.file) for p in self.replayed.evidence.problems if p.kind == "ignored"]
+        if ignored:
+            yield (f"not used: {words.some(ignored, self.most(3))}",)
