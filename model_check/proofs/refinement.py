@@ -16,9 +16,11 @@ from typing import Any
 from model_check.proofs import abstract, finite
 from spec.catalogue import SPEC_DIR
 from spec.evaluator import Substitute, load, show
+from spec.evaluator.values import items
 
 State = Mapping[str, Any]
 Call = tuple[str, tuple[tuple[str, Hashable], ...]]
+NOBODY = -1
 ACTIONS = {action.name: action for action in abstract.ACTIONS}
 
 
@@ -49,10 +51,8 @@ def image(old: State, new: State) -> Call | None:
             return call("Commit", **here, quorum=s["supporters"], history=t["memory"])
         if leading and t["applied"] > s["applied"]:
             history = t["memory"][: t["applied"]]
-            acked = enumerate(s["acked"], 1) if isinstance(s["acked"], tuple) else s["acked"].items()
-            quorum = {j for j, zxid in acked if zxid >= history[-1]["zxid"]} | (
-                {i} if history in prefixes(t["history"]) else set()
-            )
+            quorum = {j for j, zxid in items(s["acked"]) if zxid >= history[-1]["zxid"]}
+            quorum |= {i} if history in prefixes(t["history"]) else set()
             return call("Commit", **here, quorum=frozenset(quorum), history=history)
     return None
 
@@ -120,27 +120,39 @@ class Refinement:
                     queue.append((new, after))
         return len(seen)
 
-    def walk(self, seed: int, length: int) -> None:
-        """Follow one random behaviour, in which faults are rare enough for something to get done."""
-        rng = random.Random(seed)
+    def walk(self, seed: int, length: int) -> State:
+        """Follow one random behaviour, and return its last state."""
+        rng, seen = random.Random(seed), set()
         state, facts = self.initial
         for _ in range(length):
-            if not (options := self.successors(state)):
-                return
-            [new] = rng.choices(options, [0.01 if is_setback(state, option) else 1 for option in options])
+            seen.add(tuple(state.values()))
+            options = self.successors(state)
+            weights = [0.0001 if tuple(new.values()) in seen else odds(state, new) for new in options]
+            [new] = rng.choices(options, weights)
             state, facts = new, self.follow(state, facts, new)
+        return state
 
 
-def is_setback(old: State, new: State) -> bool:
-    """Whether a role or a learner is lost, or a rival leader is named."""
+def odds(old: State, new: State) -> float:
+    """Left to chance, servers would drop out before anything got done. Writes and disks are slow too, so that some are
+    left for later leaders, and some are lost."""
+    disks = [[s["history"] for s in state["server"]] for state in (old, new)]
+    if new["past"]["proposed"] != old["past"]["proposed"] or disks[0] != disks[1]:
+        return 0.1
+    return 0.02 if harmony(new) < harmony(old) else 1
 
-    def ties(state: State) -> int:
-        return sum((s["phase"] != "election") + len(s["learners"]) for s in state["server"])
 
-    def leaders(state: State) -> int:
-        return len({s["leader"] for s in state["server"]} - {-1})
+def harmony(state: State) -> int:
+    """Highest when one server leads and all others are connected to it."""
+    servers = dict(enumerate(state["server"], 1))
+    leaders = [i for i, s in servers.items() if s["leader"] == i]
 
-    return ties(new) < ties(old) or leaders(new) > max(1, leaders(old))
+    def is_connected(i: int, j: int) -> bool:
+        calling = servers[i]["phase"] == "gather" and state["net"][i - 1][j - 1]
+        return j in leaders and (i in dict(items(servers[j]["learners"])) or bool(calling))
+
+    learners = [(i, s["leader"]) for i, s in servers.items() if s["leader"] not in (i, NOBODY)]
+    return 2 * len(servers) * (len(leaders) == 1) + sum(1 if is_connected(i, j) else -1 for i, j in learners)
 
 
 def show_all(parameters: Mapping[str, Any]) -> str:

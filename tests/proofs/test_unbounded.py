@@ -1,4 +1,5 @@
 import graphlib
+import itertools
 
 import pytest
 import z3
@@ -46,15 +47,31 @@ def test_every_behaviour_of_two_servers_is_one_of_the_abstract_model():
     assert refinement.taken.keys() == {action.name for action in abstract.ACTIONS}
 
 
-def walk(refinement, walks):
-    for seed in range(walks):
-        refinement.walk(seed, length=600)
-    return refinement.taken
+def pasts(servers, walks, spec_dir=None):
+    refinement = Refinement(servers, epochs=5, txns=4, spec_dir=spec_dir)
+    return [refinement.walk(seed, length=500)["past"] for seed in range(walks)]
 
 
-@pytest.mark.parametrize("servers", [3, 5])
-def test_random_behaviours_of_more_servers_are_too(servers):
-    assert walk(Refinement(servers, epochs=5, txns=4), walks=4).keys() == {action.name for action in abstract.ACTIONS}
+def commits_under_two_leaders(past):
+    leaders = {e["epoch"]: e["leader"] for e in past["established"]}
+    return len({leaders[txn["zxid"][0]] for d in past["delivered"] for txn in d["history"]}) > 1
+
+
+def drops_a_proposal(past):
+    pairs = itertools.product(past["proposed"], past["established"])
+    return any(p[-1]["zxid"][0] < e["epoch"] and p[-1] not in e["history"] for p, e in pairs)
+
+
+@pytest.mark.parametrize(("servers", "walks"), [(3, 16), (5, 6)])
+def test_random_behaviours_of_more_servers_are_too(servers, walks):
+    followed = pasts(servers, walks)
+    assert any(map(commits_under_two_leaders, followed))
+    assert servers > 3 or any(map(drops_a_proposal, followed))
+
+
+def test_random_behaviours_find_a_stale_leader(tmp_path):
+    with pytest.raises(NotRefined, match=r"Start .* had"):
+        pasts(3, 16, edited(tmp_path, "zab", r"promise => ~IsAhead\(m, s\)", "TRUE"))
 
 
 @pytest.mark.parametrize(
