@@ -1,11 +1,10 @@
 """Spot checks of what a model promises for the sake of reductions. A false promise could make a false "holds"."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from model_check.engine.model import Kind, Model, Predicate, State, Step, Symmetry, Urge, steps
-from model_check.engine.naming import stable_text
-from model_check.engine.result import CheckError
+from model_check.engine.result import Unsound
 from model_check.engine.traces import tidied
 
 
@@ -80,18 +79,15 @@ def _overtaken(model: Model, state: State, is_eager: Callable[[Step], bool]) -> 
     return None
 
 
-def audit(model: Model, samples: Sequence[State], reductions: Sequence[str]) -> None:
+def audit(model: Model, samples: Iterable[State], reductions: Sequence[str]) -> None:
     for turn, state in enumerate(samples):
         if "dead fields" in reductions and (after := _wrongly_tidied(model, state, turn)):
             cell = next(cell for cell in model.cells if cell.tidy(after[cell.name]) != after[cell.name])
-            raise CheckError(f"tidying {cell.name}'s value {after[cell.name]!r} changes what the model does")
+            raise Unsound("dead fields", f"tidying {cell.name}'s value {after[cell.name]!r} changes what happens")
         if "symmetry" in reductions:
             symmetry = model.symmetries[turn % len(model.symmetries)]
             if not _is_symmetric(model, state, symmetry):
-                raise CheckError(
-                    f"the model's symmetry {dict(symmetry.cells)} changes its steps or its properties "
-                    f"in the state {stable_text(tuple(state.items()))}"
-                )
+                raise Unsound("symmetry", "a state has other steps or properties when the cells are renamed")
         if "partial order" in reductions and (pair := _overtaken(model, state, partial(_is_eager, model))):
             first, other = (f"{step.firings[0].cell}'s {step.move.input!r}" for step in pair)
-            raise CheckError(f"the model calls {first} eager, but it does not commute with {other}")
+            raise Unsound("partial order", f"{first} is called eager, but does not commute with {other}")

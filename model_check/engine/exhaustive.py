@@ -5,7 +5,7 @@ counts and the choice among failures the same however the work was shared out.
 """
 
 import errno
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,11 +18,12 @@ from model_check.engine.audit import audit
 from model_check.engine.checkpoint import Checkpoint
 from model_check.engine.cluster import Cluster, connection
 from model_check.engine.explorer import Explorer, Threads, WorkerLost
+from model_check.engine.likeness import require_like_properties, require_like_reactions
 from model_check.engine.liveness import Cycles
 from model_check.engine.memo import Memo
 from model_check.engine.model import Kind, Model, Signal
 from model_check.engine.piles import Budget
-from model_check.engine.result import CheckError, Options, Result, Stop, Trace, Verdict
+from model_check.engine.result import CheckError, Options, Result, Stop, Trace, Unsound, Verdict
 from model_check.engine.traces import follow, judged, path_to
 from model_check.engine.watch import Watch
 
@@ -39,16 +40,30 @@ def _cores() -> int:
 def search(model: Model, options: Options, watch: Watch) -> Result:
     liveness = options.liveness and any(stated.kind is Kind.EVENTUALLY for stated in model.properties)
     options = replace(options, liveness=liveness)
-    if options.ray is None:
-        return _attempt(model, options, watch)
-    if liveness:
+    if options.ray is not None and liveness:
         raise CheckError("liveness is checked on one machine only")
-    with connection(options.ray), TemporaryDirectory(prefix="zabkit-") as spare:
-        notes: list[str] = []
+    notes: list[str] = []
+    with nullcontext() if options.ray is None else connection(options.ray):
+        while True:
+            try:
+                result = _survive(model, options, watch, notes) if options.ray else _attempt(model, options, watch)
+                return replace(result, notes=(*notes, *result.notes))
+            except Unsound as unsound:
+                if options.checkpoint:
+                    raise CheckError(f"{unsound}; search without reductions, in another folder") from None
+                notes.append(f"{unsound}; the search was run again without it")
+                if unsound.reduction == "symmetry":
+                    model = replace(model, symmetries=())
+                else:
+                    options = replace(options, reduce=False)
+
+
+def _survive(model: Model, options: Options, watch: Watch, notes: list[str]) -> Result:
+    """Search on a cluster that may lose workers."""
+    with TemporaryDirectory(prefix="zabkit-") as spare:
         for _ in range(MAX_LOSSES):
             try:
-                result = _attempt(model, options, watch, Path(spare))
-                return replace(result, notes=(*notes, *result.notes))
+                return _attempt(model, options, watch, Path(spare))
             except WorkerLost as lost:
                 notes.append(f"a worker was lost ({lost}), and the search went back to its last checkpoint")
     raise CheckError(f"the cluster lost a worker {MAX_LOSSES} times, so the search gave up")
@@ -99,11 +114,20 @@ class Search:
             stopped = Stop.DISK
         shortest = not memo.partial_order
         failure = judged(memo.model, self._path(memo.failure.serial), memo.checked, shortest) if memo.failure else lasso
-        if not failure and not stopped and memo.reductions:
-            audit(memo.model, memo.samples(AUDITED_STATES), memo.reductions)
+        if not failure and not stopped:
+            self._vouch()
         wanted = memo.witnesses if self._options.witnesses else {}
         traces = {id: Trace(follow(memo.model, self._path(serial)), shortest) for id, serial in wanted.items()}
         return self._result(failure, None if failure else stopped, traces)
+
+    def _vouch(self) -> None:
+        """Raise `Unsound` if a reduction may have hidden a failure."""
+        memo = self._memo
+        if memo.symmetries:
+            require_like_reactions(memo)
+            require_like_properties(memo)
+        if memo.reductions:
+            audit(memo.model, map(memo.state, memo.examples(AUDITED_STATES)), memo.reductions)
 
     def _start(self) -> None:
         if self._checkpoint and self._checkpoint.exists():

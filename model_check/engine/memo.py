@@ -97,7 +97,7 @@ class Memo:
             outcome = Outcome(value, (), REFUSALS[reaction])
         else:
             outcome = Outcome(
-                self._value(cell, self._tidy(cell, reaction.value)), self._signals(name, reaction.signals)
+                self._value(cell, self._tidy(cell, reaction.value)), self.words_for(name, reaction.signals)
             )
         self.reactions[key] = outcome
         self.lessons.extend((serial, key))
@@ -113,7 +113,7 @@ class Memo:
         known, answer = len(self.moves) + len(self._asked), 0
         for cell, value in enumerate(row):
             if value not in self.moves:
-                moves = self.moves[value] = self._moves(cell, value, serial)
+                moves = self.moves[value] = self.find_moves(value, serial)
                 words = self.questions.describe(cell, value)
                 self._fresh["values"] += (value, self._run(moves), self.values.words[value], *words)
         for question in self.questions.open:
@@ -207,8 +207,8 @@ class Memo:
         self._tidied = self._tidied or (tidied is not value and tidied != value)
         return tidied
 
-    def _moves(self, index: int, value: int, serial: int) -> tuple[int, ...]:
-        cell = self.model.cells[index]
+    def find_moves(self, value: int, serial: int) -> tuple[int, ...]:
+        cell = self.model.cells[self.values.cell_of[value]]
         try:
             moves = list(cell.moves(self.values.things[value]))
         except Exception:
@@ -216,7 +216,7 @@ class Memo:
             return ()
         if strays := [move for move in moves if not isinstance(move, Move)]:
             raise CheckError(f"{cell.name} offers {strays[0]!r}, which is not a Move")
-        words = self._signals(cell.name, [Signal(cell.name, move.input) for move in moves])
+        words = self.words_for(cell.name, [Signal(cell.name, move.input) for move in moves])
         return tuple(sorted(word | URGES[move.urge] for word, move in zip(words, moves, strict=True)))
 
     def _answer(self, question: Question, row: Sequence[int], serial: int) -> int:
@@ -259,7 +259,7 @@ class Memo:
             self._fresh["images"] += (number, *self.values.image_words(number))
         return number
 
-    def _signals(self, sender: str, signals: Sequence[Signal]) -> tuple[int, ...]:
+    def words_for(self, sender: str, signals: Sequence[Signal]) -> tuple[int, ...]:
         keys = [(cell, type(input), input) for cell, input in signals]
         try:
             new = [(cell, input) for cell, kind, input in keys if (cell, kind, input) not in self._words]
@@ -301,10 +301,10 @@ class Memo:
     def state(self, row: Sequence[int]) -> State:
         return {name: self.values.things[value] for name, value in zip(self.values.cells, row, strict=True)}
 
-    def samples(self, count: int) -> list[State]:
-        """About this many reachable states, each of which had something new in it."""
-        starts = self._examples[:: len(self._examples) // count + 1]
-        return [self.state(self.lessons[start : start + len(self.values.cells)]) for start in starts]
+    def examples(self, most: int | None = None) -> Iterator[Sequence[int]]:
+        """The reachable states that had a new value or a new combination of views in them, or an even sample."""
+        for start in self._examples[:: len(self._examples) // most + 1 if most else 1]:
+            yield self.lessons[start : start + len(self.values.cells)]
 
     def explored(self, used: Array) -> Iterator[Explored]:
         for (key, outcome), happened in zip(self.reactions.items(), used[1:].tolist(), strict=False):

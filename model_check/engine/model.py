@@ -134,6 +134,8 @@ class Symmetry:
 
     cells: Mapping[str, str]
     rename: Callable[[Any], Hashable]
+    # If `rename` can rename inputs too, the search holds every reaction to the symmetry, and not only a sample.
+    renames_inputs: bool = False
 
 
 @dataclass(frozen=True)

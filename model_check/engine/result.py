@@ -16,6 +16,14 @@ class CheckError(Exception):
     """The search cannot run: the model breaks the engine's rules, or a checkpoint or cluster is unusable."""
 
 
+class Unsound(CheckError):
+    """Something that the model declares for the sake of a reduction is false."""
+
+    def __init__(self, reduction: str, why: str) -> None:
+        super().__init__(f"reducing by {reduction} is unsound for this model: {why}")
+        self.reduction = reduction
+
+
 def endless_step() -> CheckError:
     return CheckError("a step of the model does not end: its cells signal one another for ever")
 

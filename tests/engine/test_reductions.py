@@ -5,11 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Reaction, Signal, Symmetry, Urge
+from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Property, Reaction, Signal, Symmetry, Urge
 from model_check.engine.result import DEADLOCK, CheckError, Options, Verdict
 from model_check.engine.search import check
 from tests.engine.toys import Machine, assert_replays, counter, counters, counts, mutex, shuffles, stated, wheels, whole
 from tests.support.plain_search import plain_search
+
+
+def assert_redone(model, why):
+    result, whole = check(model), check(model, Options(reduce=False))
+    assert (result.violated, counts(result), result.reductions) == (whole.violated, counts(whole), ())
+    assert why in result.notes[0]
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -37,9 +43,29 @@ def test_a_counterexample_under_symmetry_is_a_shortest_one_of_the_whole_model():
         counters(2, 3, [stated(Kind.SOMETIMES, "partial", ["c0"], lambda n: n == 3)]),
     ],
 )
-def test_a_false_symmetry_is_refused(model):
-    with pytest.raises(CheckError, match="symmetry"):
-        check(replace(model, symmetries=[Symmetry({"c0": "c1", "c1": "c0"}, whole)]))
+def test_a_false_symmetry_is_dropped(model, tmp_path):
+    model = replace(model, symmetries=shuffles(2))
+    assert_redone(model, "reducing by symmetry is unsound")
+    with pytest.raises(CheckError, match="search without reductions"):
+        check(model, Options(checkpoint=tmp_path))
+
+
+@pytest.mark.parametrize("odd", [0, 1])
+def test_one_reaction_in_hundreds_that_breaks_a_symmetry_is_found(odd):
+    model = counters(2, 300, symmetries=[replace(swap, renames_inputs=True) for swap in shuffles(2)])
+    model.cells[odd].react = lambda n, _, usual=model.cells[odd].react: Reaction(n) if n == 299 else usual(n, _)
+    assert_redone(model, "reacts to 'up' differently")
+
+
+@pytest.mark.parametrize("cell", ["c0", "c1"])
+def test_a_property_of_one_cell_among_equals_is_not_missed(cell):
+    low = Property(
+        "low",
+        Kind.ALWAYS,
+        "",
+        Predicate({"c0": whole, "c1": whole}, lambda *n: n[:: 1 if cell == "c0" else -1] != (0, 37)),
+    )
+    assert check(counters(2, 60, [low], symmetries=shuffles(2))).violated == "low"
 
 
 class Inbox(Cell):
@@ -112,9 +138,8 @@ def test_eager_steps_in_a_cycle_do_not_starve_the_rest():
     assert check(model).verdict is Verdict.VIOLATED
 
 
-def test_a_false_promise_of_eagerness_is_refused():
-    with pytest.raises(CheckError, match="eager, but it does not commute with in.'s 'crash'"):  # noqa: RUF043
-        check(chatter(owner="tally"))
+def test_a_false_promise_of_eagerness_is_dropped():
+    assert_redone(chatter(owner="tally"), "'deliver' is called eager, but does not commute with")
 
 
 def test_a_symmetry_that_moves_no_cell():
@@ -160,6 +185,5 @@ def test_traces_under_dead_fields_are_of_the_whole_model():
     assert set(assert_replays(model, check(model).trace)[-1].values()) == {(3, False)}
 
 
-def test_a_field_that_is_not_dead_is_refused():
-    with pytest.raises(CheckError, match="tidying a's value"):
-        check(sweepers(stated(Kind.ALWAYS, "clean", ["a"], lambda value: not value[1])))
+def test_a_field_that_is_not_dead_is_dropped():
+    assert_redone(sweepers(stated(Kind.ALWAYS, "clean", ["a"], lambda value: not value[1])), "tidying a's value")

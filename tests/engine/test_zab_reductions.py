@@ -5,6 +5,7 @@ import pytest
 from model_check.engine.audit import audit
 from model_check.engine.search import check
 from model_check.subject import resolve
+from refimpl.zab.leader import Leader
 from tests.support.plain_search import levels
 
 
@@ -22,3 +23,10 @@ def test_a_reduced_search_visits_one_state_for_each_class(writes):
     assert result.reductions == ("symmetry", "dead fields")
     assert result.distinct_states == len({orbit(model, state) for state in states}) < len(states) / 2
     audit(model, states[::5], ["dead fields"])
+
+
+@pytest.mark.parametrize("odd", [1, 2, 3])
+def test_a_rule_that_looks_at_an_id_is_not_hidden_by_symmetry(odd, monkeypatch):
+    usual = Leader.is_ahead
+    monkeypatch.setattr(Leader, "is_ahead", lambda self, *more: self.sid != odd and usual(self, *more))
+    assert check(resolve("broadcast", bounds={"links": "atomic"}).model).violated == "committed-lost"

@@ -59,4 +59,4 @@ def symmetries(ensemble: Ensemble) -> Iterator[Symmetry]:
             new = dict(zip(old, voters + observers, strict=True))
             cells = {names.server(sid): names.server(new[sid]) for sid in old}
             cells |= {names.link(a, b): names.link(new[a], new[b]) for a in old for b in ensemble.voters - {a}}
-            yield Symmetry(cells, Renaming(new))
+            yield Symmetry(cells, Renaming(new), renames_inputs=True)
