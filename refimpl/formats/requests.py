@@ -11,7 +11,7 @@ from refimpl.value import Value
 # The flags of a create. The first two combine.
 PERSISTENT, EPHEMERAL, SEQUENTIAL, CONTAINER, WITH_TTL, SEQUENTIAL_WITH_TTL = 0, 1, 2, 4, 5, 6
 ANY_VERSION = -1
-EVENT_XID, PING_XID = -1, -2
+EVENT_XID = -1
 
 
 class ConnectRequest(Value):

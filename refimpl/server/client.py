@@ -42,7 +42,7 @@ _PAUSE_AT = 1 << 20  # bytes of unread replies
 _GIVE_UP_AT = 2 * replies.MAX_REPLY
 _MAX_BACKLOG = 32 << 20  # bytes of waiting requests, in which a read counts for the reply that it may need
 _READ_WEIGHT = 512 << 10
-_MAX_AUTH = 2000  # bytes; an `auth` ACL copies these into a transaction, once for each entry
+_MAX_AUTH = 2000  # bytes; they travel to the leader with every write
 
 _numbers = count(1)
 

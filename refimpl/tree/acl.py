@@ -3,9 +3,10 @@
 import base64
 import hashlib
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from refimpl.formats.codes import Code, Refused
+from refimpl.formats.jute import encode
 from refimpl.formats.znode import ADMIN, ANYONE, OPEN_ACL, Ace, Acl, Id
 
 Auth = Sequence[Id]
@@ -49,6 +50,12 @@ def resolve(acl: Acl, auth: Auth) -> Acl:
     if not resolved:
         raise Refused(Code.INVALID_ACL)
     return tuple(resolved)
+
+
+def resolved_size(acls: Iterable[Acl], auth: Auth) -> int:
+    """At most how many bytes these take once resolved, without resolving them."""
+    for_auth = sum(len(encode(Ace(0, who))) for who in auth if who.scheme in _AUTHENTICATED)
+    return sum(for_auth if ace.who.scheme == "auth" else len(encode(ace)) for acl in acls for ace in acl)
 
 
 def as_seen_by(acl: Acl, auth: Auth) -> Acl:

@@ -10,8 +10,8 @@ from refimpl.formats import requests as r
 from refimpl.formats import txn as t
 from refimpl.formats.codes import Code, Op, Refused
 from refimpl.formats.jute import wrap32
-from refimpl.formats.znode import ADMIN, CREATE, DELETE, READ, WRITE, Node
-from refimpl.tree.acl import Auth, require, resolve
+from refimpl.formats.znode import ADMIN, CREATE, DELETE, OPEN_ACL, READ, WRITE, Acl, Node
+from refimpl.tree.acl import Auth, require, resolve, resolved_size
 from refimpl.tree.tree import INITIAL_NODES, Tree, parent_of
 from refimpl.value import Value
 
@@ -19,6 +19,8 @@ from refimpl.value import Value
 _PATH = re.compile(r"/|(?:/(?!\.\.?(?:/|\Z))[^/\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\U0010ffff]+)+")
 _NO_BODY = t.Error(Code.OK)
 _NEED_NO_SESSION = (Op.CREATE_SESSION, Op.CLOSE_SESSION, Op.DELETE_CONTAINER)
+# Each `auth` entry grows into all of the client's identities, so a small request could commit a record that none reads.
+_MAX_ACL_BYTES = 1 << 19
 
 
 def prepare(
@@ -28,14 +30,16 @@ def prepare(
     header = t.Txn(session, cxid, zxid, time, op, _NO_BODY)
     proposed.zxid = zxid
     body: t.Body
-    if isinstance(request, r.MultiRequest):
-        body = _multi(proposed, request, header, auth)
-    else:
-        try:
+    try:
+        if (acls := _acls(request)) and resolved_size(acls, auth) > _MAX_ACL_BYTES:
+            raise Refused(Code.INVALID_ACL)
+        if isinstance(request, r.MultiRequest):
+            body = _multi(proposed, request, header, auth)
+        else:
             body = _body(proposed, op, request, session, auth)
-        except Refused as refusal:
-            return t.Txn(session, cxid, zxid, time, Op.ERROR, t.Error(refusal.code))
-        proposed.apply_body(body, header)
+            proposed.apply_body(body, header)
+    except Refused as refusal:
+        return t.Txn(session, cxid, zxid, time, Op.ERROR, t.Error(refusal.code))
     return t.Txn(session, cxid, zxid, time, op, body, proposed.digest)
 
 
@@ -44,6 +48,13 @@ def find(tree: Tree, path: str) -> Node:
     if node is None:
         raise Refused(Code.NO_NODE)
     return node
+
+
+def _acls(request: Value) -> list[Acl]:
+    if isinstance(request, r.MultiRequest):
+        return [acl for _, operation in request.operations for acl in _acls(operation)]
+    acl = getattr(request, "acl", OPEN_ACL)
+    return [] if acl is OPEN_ACL else [acl]
 
 
 def _body(tree: Tree, op: int, request: Value, session: int, auth: Auth) -> t.Body:

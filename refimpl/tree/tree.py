@@ -6,6 +6,7 @@ over a fuzzy snapshot, which already holds the effects of some later transaction
 A `Tree` is mutable for speed, but its nodes are not. So a copy shares them, and `freeze` gives a hashable value.
 """
 
+from collections import deque
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Self, TypeVar
@@ -62,7 +63,7 @@ def parent_of(path: str) -> str:
 class Tree:
     """Read the attributes freely; change them only through `apply` and `put`.
 
-    nodes       by path, the root as "/"
+    nodes       by path, the root as "/", each after its parent
     sessions    the timeout of each open session
     ephemerals  by session, the paths that it owns, whether or not it is still open
     containers  the paths of container nodes
@@ -190,9 +191,20 @@ class Tree:
             self._store(path, nodes[path].but(acl=body.acl))
             return False
         self._add(path, Node(body.data, body.acl, zxid, zxid, txn.time, txn.time, 0, 0, 0, owner, zxid))
+        if path in self._children:
+            self._list_descendants_last(path)
         if changes is not None:
             changes += self._change(Event.CREATED, path), self._change(Event.CHILDREN_CHANGED, above)
         return True
+
+    def _list_descendants_last(self, path: str) -> None:
+        """Replay over a fuzzy snapshot has made a node anew above its children, and an image needs parents first."""
+        below = deque([path])
+        while below:
+            parent = below.popleft()
+            for child in (f"{parent}/{name}" for name in self._children.get(parent, ())):
+                self.nodes[child] = self.nodes.pop(child)
+                below.append(child)
 
     def _delete(self, path: str, zxid: int, changes: list[Change] | None) -> bool:
         above = parent_of(path)

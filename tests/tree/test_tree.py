@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from refimpl.formats import requests as r
 from refimpl.formats import txn as t
 from refimpl.formats.codes import Code, Op
+from refimpl.formats.snapshot import ImageParser, image_chunks
 from refimpl.formats.znode import ALL, READ, Ace, Id
 from refimpl.tree import watches as w
 from refimpl.tree.acl import digest_id, permits
@@ -119,3 +120,29 @@ def test_watches_catch_up_after_a_reconnect():
         (Event.CHILDREN_CHANGED, "/"),
     ]
     assert watches.freeze() == ((5, "/absent", w.DATA), (5, "/new", w.PERSISTENT), (5, "/old", w.DATA | w.CHILDREN))
+
+
+@pytest.mark.parametrize("in_multi", [False, True])
+def test_auth_entries_cannot_grow_into_a_transaction_that_no_server_reads(in_multi):
+    auth = [digest_id(b"user%d:secret" % n) for n in range(30)]
+    acl = tuple(Ace(perms, Id("auth", "")) for perms in range(20 if in_multi else 4000))
+    op, request = Op.CREATE, r.CreateRequest("/a", acl=acl, flags=r.SEQUENTIAL)
+    if in_multi:
+        assert write(fresh(), op, request, auth).op == Op.CREATE
+        op, request = Op.MULTI, r.MultiRequest(((op, request),) * 200)
+    tree = fresh()
+    assert write(tree, op, request, auth).body == t.Error(Code.INVALID_ACL)
+    assert tree.nodes == fresh().nodes
+
+
+def test_a_parent_made_anew_over_a_fuzzy_snapshot_still_comes_before_its_children():
+    tree = fresh()
+    write(tree, Op.CREATE, r.CreateRequest("/a"))
+    log = [write(tree, Op.DELETE, r.VersionRequest("/a"))]
+    log += [write(tree, Op.CREATE, r.CreateRequest(path)) for path in ("/a", "/a/x", "/a/x/z")]
+    recovered = Tree(tree.nodes, tree.sessions)
+    for txn in log:
+        recovered.apply(txn)
+    image = ImageParser()
+    image.feed(b"".join(image_chunks(recovered.sessions, recovered.nodes)))
+    assert image.snapshot.nodes == tree.nodes
