@@ -15,7 +15,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -54,6 +54,7 @@ class Ensemble:
         self.voters = self.ids[: len(self.ids) - observers]
         self._folder, self._settings, self._proxied = folder, {**SETTINGS, **(settings or {})}, proxied
         self._candidates = iter(random.SystemRandom().sample(_PORTS, 2000))
+        self._claims = contextlib.ExitStack()
         self.client_ports = {sid: self._free_port() for sid in self.ids}
         self._peer_ports = {sid: PeerPorts(self._free_port(), self._free_port()) for sid in self.ids}
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
@@ -61,6 +62,7 @@ class Ensemble:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(self._claims)
             if self._proxied:
                 self._network = stack.enter_context(contextlib.closing(Network(self._peer_ports, self._free_port)))
             for sid in self.ids:
@@ -89,6 +91,8 @@ class Ensemble:
     def start(self, *sids: int) -> None:
         """These servers, or all; those that run already are left alone."""
         for sid in (sid for sid in sids or self.ids if not self.pid(sid)):
+            if self.programs[sid].name == "java":
+                self._remove_empty_logs(sid)
             with (self.home(sid) / "zookeeper.log").open("ab") as log:
                 self._processes[sid] = subprocess.Popen(
                     [*self.programs[sid].command, "./zoo.cfg"],
@@ -123,7 +127,7 @@ class Ensemble:
     def status(self, sid: int) -> dict[str, str]:
         """The fields of `srvr`, such as Mode and Zxid; none unless the server is serving."""
         try:
-            with socket.create_connection((HOST, self.client_ports[sid]), timeout=1) as connection:
+            with socket.create_connection((HOST, self.client_ports[sid]), timeout=5) as connection:
                 connection.sendall(b"srvr")
                 with connection.makefile(errors="replace") as reply:
                     fields = dict(line.split(": ", 1) for line in reply.read(1 << 16).splitlines() if ": " in line)
@@ -131,8 +135,8 @@ class Ensemble:
             return {}
         return fields if "Mode" in fields else {}
 
-    def leader(self, among: Collection[int] = ()) -> int | None:
-        return next((s for s in among or self.ids if self.status(s).get("Mode") in ("leader", "standalone")), None)
+    def leader(self) -> int | None:
+        return next((s for s in self.ids if self.status(s).get("Mode") in ("leader", "standalone")), None)
 
     def wait_until_serving(self, *sids: int, timeout: float = 90, revive: bool = False) -> None:
         """For these servers, or all. With `revive`, one that exits is started again, as a supervisor would."""
@@ -147,6 +151,12 @@ class Ensemble:
                 self.start(*dead)
             time.sleep(0.2)
 
+    def _remove_empty_logs(self, sid: int) -> None:
+        """A kill just after a transaction log is made leaves it with no header, and ZooKeeper cannot start on that."""
+        for log in self.home(sid).glob("data/version-2/log.*"):
+            if not log.stat().st_size:
+                log.unlink()
+
     def _last_words(self, sid: int) -> str:
         log = self.home(sid) / "zookeeper.log"
         lines = log.read_text(errors="replace").splitlines() if log.exists() else []
@@ -159,9 +169,12 @@ class Ensemble:
                 self._processes[sid].send_signal(number)
 
     def _free_port(self) -> int:
+        """The UDP port of the same number is held, so that no other ensemble takes it while its server is down."""
         for port in self._candidates:
-            with socket.socket() as probe, contextlib.suppress(OSError):
+            with socket.socket() as probe, socket.socket(type=socket.SOCK_DGRAM) as claim, contextlib.suppress(OSError):
+                claim.bind((HOST, port))
                 probe.bind((HOST, port))
+                self._claims.enter_context(claim.dup())
                 return port
         raise RecordError("there are too few free ports on loopback")
 

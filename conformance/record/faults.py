@@ -18,7 +18,7 @@ _TARGETS: dict[FaultKind, list[Target]] = {
 }
 
 
-class Fault(Value, frozen=True):
+class Fault(Value):
     kind: FaultKind
     target: Target
     seconds: float

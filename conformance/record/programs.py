@@ -18,7 +18,7 @@ class RecordError(Exception):
     """Says what is wrong in words for the user."""
 
 
-class Program(Value, frozen=True):
+class Program(Value):
     name: str
     command: tuple[str, ...]
 

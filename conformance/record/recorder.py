@@ -19,7 +19,7 @@ CALM_SECONDS = 1.0
 _SETTINGS = {"snapCount": "200"}
 
 
-class Script(Value, frozen=True):
+class Script(Value):
     programs: tuple[Program, ...]
     seed: int
     observers: int = 0
@@ -28,7 +28,7 @@ class Script(Value, frozen=True):
     kinds: tuple[FaultKind, ...] = ("kill", "pause", "partition")
 
 
-class Recording(Value, frozen=True):
+class Recording(Value):
     outcomes: dict[str, int]
     """How many calls ended `ok`, `fail` and `info`."""
     stuck: str | None
@@ -95,14 +95,14 @@ def _clients(ensemble: Ensemble, script: Script, history: HistoryFile) -> Iterat
 
 
 def _perform(hosts: str, history: HistoryFile, calls: Iterable[Call]) -> None:
+    """Each until it is answered: a busy machine can bring about an election at any time."""
     with contextlib.closing(Client(hosts, history)) as client:
         for call in calls:
             deadline = time.monotonic() + 60
-            while (session := client.session()) is None:
+            while (session := client.session()) is None or client.perform(call, session) is None:
                 if time.monotonic() > deadline:
-                    raise RecordError(f"no session could be opened at {hosts} in 60 s")
+                    raise RecordError(f"no answer came from {hosts} in 60 s")
                 time.sleep(0.1)
-            client.perform(call, session)
 
 
 def _describe(out: Path, script: Script, injected: list[dict[str, object]]) -> None:

@@ -30,7 +30,7 @@ _REFUSALS = (BadVersionError, NodeExistsError, NoNodeError, NotEmptyError)
 _QUIET = logging.Logger(__name__, logging.CRITICAL)
 
 
-class Call(Value, frozen=True):
+class Call(Value):
     f: Function
     path: str
     value: str | None = None
@@ -102,7 +102,7 @@ class Client:
             self._zk = None
 
     def perform(self, call: Call, session: int) -> dict[str, Any] | None:
-        """The outcome, if the call succeeded."""
+        """What the server answered, which is nothing if it refused; None if no answer came."""
         self._history.write(self._process, "invoke", session, call)
         try:
             outcome = self._send(call) | {"zxid": self._zk.last_zxid}
@@ -113,7 +113,7 @@ class Client:
                 self._process = next(self._history.processes)
             if isinstance(error, KazooTimeoutError):
                 self._expired.set()  # a late reply would be taken for the next call's zxid
-            return None
+            return {} if isinstance(error, _REFUSALS) else None
         self._history.write(self._process, "ok", session, call, **outcome)
         return outcome
 

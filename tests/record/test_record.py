@@ -6,17 +6,21 @@ import signal
 import socket
 import struct
 import subprocess
-import time
+from unittest.mock import Mock
 
 import psutil
 import pytest
+from kazoo.exceptions import ConnectionLoss, NoNodeError
 
 from conformance.record.ensemble import Ensemble
 from conformance.record.faults import Fault, plan, victims
 from conformance.record.network import HOST
 from conformance.record.programs import Program, RecordError, reference
-from conformance.record.workload import calls
+from conformance.record.recorder import _perform
+from conformance.record.workload import Call, Client, HistoryFile, calls
 from refimpl.formats.config import parse_config
+from tests.support.waiting import eventually
+from tests.support.wire_client import WireClient
 from tests.support.zookeeper import java_or_skip
 
 ZAB = reference().command[:-1]
@@ -26,14 +30,6 @@ IDLE = Program("idle", ("/bin/sh", "-c", "exec sleep 60"))
 
 def zab(*arguments):
     return subprocess.run([*ZAB, *map(str, arguments)], capture_output=True, text=True, timeout=240, check=False)
-
-
-def eventually(condition):
-    for _ in range(600):
-        if result := condition():
-            return result
-        time.sleep(0.05)
-    raise AssertionError("it never came about")
 
 
 def is_gone(process):
@@ -72,6 +68,35 @@ def test_a_server_that_cannot_start_is_quoted(tmp_path):
         ensemble.start()
         with pytest.raises(RecordError, match=r"server 1 exited.*no main class"):
             ensemble.wait_until_serving()
+
+
+def test_two_ensembles_share_no_port_even_while_their_servers_are_down(tmp_path, monkeypatch):
+    monkeypatch.setattr(random, "SystemRandom", lambda: random.Random(1))
+    with Ensemble(tmp_path / "a", [IDLE]) as first, Ensemble(tmp_path / "b", [IDLE]) as second:
+        assert first.client_ports != second.client_ports
+
+
+def test_java_restarts_after_a_kill_that_left_an_empty_log(tmp_path):
+    with Ensemble(tmp_path, [java_or_skip()]) as ensemble:
+        ensemble.start()
+        ensemble.wait_until_serving()
+        with WireClient(ensemble.client_ports[1]) as client:
+            client.create("/kept")
+        ensemble.kill(1)
+        (ensemble.home(1) / "data" / "version-2" / "log.3").touch()
+        ensemble.start()
+        ensemble.wait_until_serving()
+        with WireClient(ensemble.client_ports[1]) as client:
+            assert client.children() == {"kept"}
+
+
+def test_the_read_back_asks_again_after_a_lost_connection_but_not_after_an_answer(tmp_path, monkeypatch):
+    monkeypatch.setattr(Client, "session", lambda _: 1)
+    monkeypatch.setattr(Client, "_send", Mock(side_effect=[ConnectionLoss, NoNodeError]))
+    with contextlib.closing(HistoryFile(tmp_path / "history")) as history:
+        _perform("unused", history, [Call("sync_get", "/a")])
+    errors = [json.loads(line).get("error") for line in (tmp_path / "history").read_text().splitlines()]
+    assert errors == [None, "ConnectionLoss", None, "NoNodeError"]
 
 
 def election_port(ensemble, viewer, server):

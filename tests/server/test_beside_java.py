@@ -2,16 +2,21 @@
 
 import re
 import subprocess
-import time
+from pathlib import Path
 
 import pytest
 
 from conformance.record.ensemble import Ensemble
-from conformance.record.programs import debian_classpath, reference
+from conformance.record.programs import reference
 from refimpl.formats import requests as r
 from refimpl.formats.codes import Op
+from tests.support.waiting import eventually
 from tests.support.wire_client import WireClient
 from tests.support.zookeeper import java_or_skip
+
+# A kill is noticed at once, and a busy machine must cause no election.
+PATIENT = {"initLimit": "75", "syncLimit": "75"}
+ZK_CLI = Path("/usr/share/zookeeper/bin/zkCli.sh")
 
 
 class Run:
@@ -32,6 +37,12 @@ class Run:
     def log(self, sid):
         return (self.ensemble.home(sid) / "zookeeper.log").read_text()
 
+    def files(self, sid, pattern):
+        return list((self.ensemble.home(sid) / "data" / "version-2").glob(pattern))
+
+    def await_logged(self, text, *sids):
+        eventually(lambda: all(any(text in log.read_bytes() for log in self.files(sid, "log.*")) for sid in sids))
+
     def join(self, sid):
         """Start a server, and say how it was synchronized."""
         self.ensemble.start(sid)
@@ -49,13 +60,12 @@ class Run:
         """Leave a proposal in the leader's log alone, and stop all."""
         with WireClient(self.ensemble.client_ports[leader]) as client:
             self.check(*others)
+            # The others must have equal histories, so that the larger id leads next.
+            client.call(Op.SET_DATA, r.SetDataRequest("/", b"the last for all"))
+            self.await_logged(b"the last for all", *others)
             self.ensemble.pause(*others)
             client.send((Op.CREATE, r.CreateRequest("/stranded")))
-            logs = self.ensemble.home(leader) / "data" / "version-2"
-            for _ in range(200):
-                if any(b"/stranded" in path.read_bytes() for path in logs.glob("log.*")):
-                    break
-                time.sleep(0.01)
+            self.await_logged(b"/stranded", leader)
             self.ensemble.kill(leader, *others)
 
 
@@ -63,7 +73,7 @@ class Run:
 def test_diff_snap_trunc_and_failover(ours_leads, tmp_path):
     leading, other = (reference(), java_or_skip()) if ours_leads else (java_or_skip(), reference())
     # Without its log to fall back on, a Java leader sends SNAP when ours does.
-    settings = {"snapshotSizeFactor": "-1"}
+    settings = PATIENT | {"snapshotSizeFactor": "-1"}
     with Ensemble(tmp_path, [reference(), other, leading], settings=settings) as ensemble:
         run = Run(ensemble)
         ensemble.start(1, 3)
@@ -86,7 +96,7 @@ def test_diff_snap_trunc_and_failover(ours_leads, tmp_path):
         run.check(1, 2, 3)
 
         ensemble.kill(2)
-        time.sleep(0.3)
+        eventually(ensemble.leader)
         ensemble.wait_until_serving(1, 3)
         run.write(1, 5)
         run.check(1, 3)
@@ -94,7 +104,7 @@ def test_diff_snap_trunc_and_failover(ours_leads, tmp_path):
 
 def test_observers_of_either_kind(tmp_path):
     java = java_or_skip()
-    with Ensemble(tmp_path, [reference(), reference(), java, reference()], observers=2) as ensemble:
+    with Ensemble(tmp_path, [reference(), reference(), java, reference()], observers=2, settings=PATIENT) as ensemble:
         run = Run(ensemble)
         for _ in range(2):
             ensemble.start()
@@ -119,20 +129,21 @@ def test_each_kind_starts_from_the_other_s_data(compression, tmp_path):
             run.check(1)
             run.write(1, 60)
             run.write(1, 3)
-            time.sleep(0.3)  # Snapshots are written in the background.
+            eventually(lambda: run.files(1, "snapshot.[1-9a-f]*"))  # It is written in the background.
             ensemble.kill(1)
         assert re.search(r"FileSnap@[1-9]\d*\] - Reading snapshot \S*snapshot\.[1-9a-f]", run.log(1))
-        assert "problem reading" not in run.log(1)
+        # The kill may catch Java in the middle of a snapshot.
+        assert not re.search(r"problem reading.*\n(?!.*(ends early|is empty|ends before))", run.log(1))
 
 
 def test_zookeeper_s_own_command_line(tmp_path):
-    java = java_or_skip().command[0]
+    if not ZK_CLI.exists():
+        pytest.skip("Debian's `zookeeper` package is not installed")
     commands = ["create /a hello", "addWatch /a", "set /a again", "get /a", "create -s -e /a/n", "ls -R /a", "quit"]
     with Ensemble(tmp_path, [reference()]) as ensemble:
         ensemble.start()
         ensemble.wait_until_serving()
-        command = [java, "-Xmx64m", "-XX:TieredStopAtLevel=1", "-cp", debian_classpath()]
-        command += ["org.apache.zookeeper.ZooKeeperMain", "-server", ensemble.hosts()]
+        command = [ZK_CLI, "-server", ensemble.hosts()]
         script = "\n".join(commands) + "\n"
         shown = subprocess.run(command, input=script, capture_output=True, text=True, timeout=60, check=False)
     lines = (shown.stdout + shown.stderr).splitlines()

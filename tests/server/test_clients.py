@@ -17,12 +17,14 @@ from refimpl.formats.jute import INT, Buffer, decode, encode, pack_buffer
 from refimpl.formats.znode import ALL, Ace, Id
 from refimpl.tree.tree import Event
 from tests.support.damage import damaged
+from tests.support.waiting import eventually
 from tests.support.wire_client import WireClient
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     options = {"tickTime": "100", "znode.container.checkIntervalMs": "100", "4lw.commands.whitelist": "ruok, mntr"}
+    options["minSessionTimeout"] = "1500"
     with Ensemble(tmp_path_factory.mktemp("alone"), [reference()], settings=options) as ensemble:
         ensemble.start()
         ensemble.wait_until_serving()
@@ -47,12 +49,7 @@ def exchange(port, data):
 
 
 def await_event(client):
-    for _ in range(200):
-        client.call(Op.PING, r.Empty())
-        if client.events:
-            break
-        time.sleep(0.02)
-    return client.events
+    return eventually(lambda: client.call(Op.PING, r.Empty()) and client.events)
 
 
 def test_four_letter_commands_follow_the_whitelist(port):
@@ -64,7 +61,7 @@ def test_four_letter_commands_follow_the_whitelist(port):
 
 def test_a_silent_session_expires_with_its_ephemerals(port, client):
     with WireClient(port, timeout=1) as brief:
-        assert brief.granted.timeout == 200
+        assert brief.granted.timeout == 1500
         brief.create("/brief", flags=r.EPHEMERAL)
         client.call(Op.EXISTS, r.ReadRequest("/brief", True))
         assert await_event(client) == [(Event.DELETED, "/brief")]

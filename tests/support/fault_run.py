@@ -21,7 +21,8 @@ def fault_run(folder, seed, faults=3):
     kept = created - {op["path"] for op in history if op["f"] == "delete"}
     for path in sorted(kept):
         reads = [op for op in history if op["path"] == path and op["f"] == "sync_get" and op["type"] != "invoke"]
-        if [op["type"] for op in reads[-3:]] != ["ok"] * 3:
+        answers = [op["type"] for op in reads if op.get("error") in (None, "NoNodeError")]
+        if answers[-3:] != ["ok"] * 3:
             wrong.append(f"{path} was not read back")
     for log in folder.glob("*/zookeeper.log"):
         wrong += [f"{log}: {found}" for found in re.findall("Traceback|First digest mismatch", log.read_text())]
