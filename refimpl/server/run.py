@@ -5,8 +5,8 @@ import gc
 import os
 import signal
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -80,20 +80,26 @@ async def _start(settings: Settings, log: IO[str], cleanup: ExitStack) -> Host:
     ports: list[tuple[Address, Callable[[], Link]]] = [(settings.client, lambda: Client(host.service))]
     if (me := settings.members.get(settings.sid)) and me.election:
         ports += (me.quorum, lambda: LinkToLearner(host)), (me.election, lambda: ElectionLink(host.ballots))
-    listeners = [cleanup.enter_context(closing(await _bind(*port))) for port in ports]
+    listeners = {}
+    for address, link in ports:
+        with _listening_on(address):
+            listener = await host.loop.create_server(link, address.host, address.port, start_serving=False)
+        listeners[cleanup.enter_context(closing(listener))] = address
     journal.info("NIOServerCnxnFactory", f"binding to port /{settings.client}")
     if me:
         journal.info("QuorumCnxManager", f"{me.id} is accepting connections now, my election bind port: /{me.election}")
         journal.thread = f"QuorumPeer[myid={me.id}](plain={settings.client})(secure=disabled)"
     host.start()
-    for listener in listeners:
-        await listener.start_serving()
+    for listener, address in listeners.items():
+        with _listening_on(address):
+            await listener.start_serving()
     return host
 
 
-async def _bind(address: Address, link: Callable[[], Link]) -> asyncio.Server:
+@contextmanager
+def _listening_on(address: Address) -> Iterator[None]:
     try:
-        return await asyncio.get_running_loop().create_server(link, address.host, address.port, start_serving=False)
+        yield
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
         raise Fatal(f"cannot listen on {address}: {os.strerror(number) if number > 0 else error}") from error

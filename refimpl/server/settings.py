@@ -10,8 +10,10 @@ from typing import IO
 from refimpl.formats.config import Address, Config, Member, Membership, parse_address, read_config
 from refimpl.formats.datadir import read_number
 from refimpl.formats.errors import FormatError
+from refimpl.formats.jute import MAX_RECORD
 
 LOOPBACK = "127.0.0.1"
+_LARGEST_FRAME = MAX_RECORD // 2  # Whatever is logged must be readable again.
 
 _DEMANDS = (
     "sslQuorum",
@@ -19,6 +21,7 @@ _DEMANDS = (
     "quorum.auth.serverRequireSasl",
     "enforce.auth.enabled",
     "sessionRequireClientSASLAuth",
+    "requireClientAuthScheme",
 )
 _NUMBERS = {
     "tickTime": 3000,
@@ -33,7 +36,7 @@ _NUMBERS = {
 _SUPPORTED = re.compile(
     r"server\.\d+|version|data(Log)?Dir|clientPort(Address)?|(min|max)SessionTimeout|maxClientCnxns|peerType"
     r"|dynamicConfigFile|standaloneEnabled|4lw\.commands\.whitelist|snapshot\.(compression\.method|trust\.empty)"
-    r"|DigestAuthenticationProvider\.superDigest|" + "|".join(map(re.escape, _NUMBERS))
+    r"|DigestAuthenticationProvider\.superDigest|" + "|".join(map(re.escape, [*_NUMBERS, *_DEMANDS]))
 )
 
 
@@ -106,6 +109,8 @@ def _settings(path: Path, config: Config) -> Settings:
     config = Config({key.removeprefix("zookeeper."): text for key, text in config.settings.items()}, config.membership)
     given = config.settings
     _refuse_security_that_we_lack(config)
+    if any("\0" in text for text in given.values()):
+        raise FormatError(r"a setting holds \u0000")
     if not given.get("dataDir"):
         raise FormatError("dataDir is not set")
     data_dir, listed = Path(given["dataDir"]), _listed(config)
@@ -116,6 +121,8 @@ def _settings(path: Path, config: Config) -> Settings:
         raise FormatError(f"myid is {sid}, but there is no server.{sid}")
     client = _client_address(config, me or next(iter(listed.members), None))
     numbers = {key: _positive(config, key, default) for key, default in _NUMBERS.items()}
+    if numbers["jute.maxbuffer"] > _LARGEST_FRAME:
+        raise FormatError(f"jute.maxbuffer must be at most {_LARGEST_FRAME}")
     tick = numbers["tickTime"]
     compression = given.get("snapshot.compression.method", "")
     if compression not in ("", "gz", "snappy"):
@@ -142,15 +149,15 @@ def _settings(path: Path, config: Config) -> Settings:
         snapshot_suffix=compression and f".{compression}",
         trust_empty=config.flag("snapshot.trust.empty"),
         super_digest=given.get("DigestAuthenticationProvider.superDigest"),
-        ignored=tuple(key for key in given if not _SUPPORTED.fullmatch(key) and given[key].lower() != "false"),
+        ignored=tuple(key for key in given if not _SUPPORTED.fullmatch(key)),
     )
 
 
 def _refuse_security_that_we_lack(config: Config) -> None:
-    demands = [key for key in _DEMANDS if config.flag(key)]
-    demands += [key for key in ("requireClientAuthScheme",) if config.settings.get(key)]
-    if demands:
-        raise FormatError(f"{demands[0]} requires authentication or encryption that this server lacks")
+    """Only a plain "false" turns one off: `true # since May` is a demand too."""
+    for key in _DEMANDS:
+        if config.settings.get(key, "").lower() not in ("", "false"):
+            raise FormatError(f"{key} requires authentication or encryption that this server lacks")
 
 
 def _listed(config: Config) -> Membership:
@@ -165,15 +172,19 @@ def _membership(config: Config, membership: Membership) -> Membership:
         raise FormatError("group.N, weight.N and oraclePath change the quorum rule; this server knows only majorities")
     if len(membership.members) <= 1 and config.flag("standaloneEnabled", True):
         return Membership()
+    if membership.members and not membership.voters:
+        raise FormatError("every server.N is an observer, so none could lead")
     for member in membership.members:
         if not member.election or not member.quorum.host:
             raise FormatError(f"server.{member.id} needs a host, a quorum port and an election port")
+        if member.election == member.quorum:
+            raise FormatError(f"server.{member.id} has the same port for the quorum and for elections")
     return membership
 
 
 def _client_address(config: Config, me: Member | None) -> Address:
-    if "clientPort" in config.settings:
-        address = parse_address(str(config.number("clientPort", 0)))
+    if port := config.number("clientPort", 0):  # As in ZooKeeper, 0 is none.
+        address = parse_address(str(port))
     elif me and me.client:
         address = me.client
     elif "secureClientPort" in config.settings:

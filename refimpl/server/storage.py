@@ -67,35 +67,38 @@ class Storage:
             tree.apply(txn)
             recent.append(Txn(txn.zxid, payload))
             count, digest = count + 1, txn.digest
-        if tree.zxid < unreadable:
-            raise Fatal(f"the snapshot at {hexed(unreadable)} is damaged, and the logs end at {hexed(tree.zxid)}")
+        digests_differ = digest not in (None, tree.digest)
+        for zxid, error in unreadable:
+            # A crash of a Java server may leave part of a snapshot that is ahead of its log. Nothing is lost then.
+            if digests_differ or (tree.zxid < zxid and not isinstance(error, Truncated)):
+                raise Fatal(f"{self._snapshots}: snapshot.{zxid:x} is damaged, and the logs lack some of what it held")
         took = f"{(time.monotonic() - started) * 1000:.0f} ms"
         self._journal.info("FileTxnSnapLog", f"{count} txns loaded in {took}")
         self._journal.info(
             "ZKDatabase", f"Snapshot loaded in {took}, highest zxid is {hexed(tree.zxid)}, digest is {tree.digest}"
         )
-        if digest not in (None, tree.digest):
+        if digests_differ:
             self._journal.warn("DataTree", f"Digests are not matching. Value is Zxid. Value:{tree.zxid}")
         return Recovered(tree, snapshot_zxid, list(recent))
 
-    def _newest_snapshot(self) -> tuple[Tree, int]:
-        """Also the highest zxid of a snapshot that was once whole and is damaged now."""
-        found, damaged = _files(self._snapshots, "snapshot"), 0
-        for zxid, path in reversed(found):
+    def _newest_snapshot(self) -> tuple[Tree, list[tuple[int, FormatError]]]:
+        """Also the zxids of the newer ones that cannot be read, and why not."""
+        unreadable: list[tuple[int, FormatError]] = []
+        for zxid, path in reversed(_files(self._snapshots, "snapshot")):
             self._journal.info("FileSnap", f"Reading snapshot {path}")
             try:
                 with path.open("rb") as stream:
                     snapshot = read_snapshot(stream, path.name)
-                return Tree(snapshot.nodes, snapshot.sessions, zxid), damaged
+                return Tree(snapshot.nodes, snapshot.sessions, zxid), unreadable
             except FormatError as error:
                 self._journal.warn("FileSnap", f"problem reading snap file {path}\njava.io.IOException: {error}")
-                damaged = max(damaged, 0 if isinstance(error, Truncated) else zxid)
-        if found:
+                unreadable.append((zxid, error))
+        if unreadable:
             raise Fatal(f"{self._snapshots}: no snapshot can be read")
         if _files(self._logs, "log") and not self._settings.trust_empty:
             raise Fatal(f"{self._snapshots}: no snapshot found, but there are log entries (see snapshot.trust.empty)")
         self.save_snapshot(Tree(), 0)
-        return Tree(), 0
+        return Tree(), []
 
     def _payloads_from(self, zxid: int) -> Iterator[tuple[Path, bytes]]:
         logs = _files(self._logs, "log")
@@ -206,8 +209,13 @@ def _files(folder: Path, prefix: str) -> list[tuple[int, Path]]:
 
 
 def _lock(folder: Path) -> int:
-    folder.mkdir(parents=True, exist_ok=True)
-    _sync_folder(folder.parent)
+    try:
+        new = list(takewhile(lambda each: not each.exists(), folder.parents))
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Fatal(f"cannot keep data in {folder.parent}: {error.strerror}") from error
+    for each in (folder, *new):
+        _sync_folder(each.parent)
     _sync_folder(folder)
     descriptor = os.open(folder, os.O_RDONLY)
     try:

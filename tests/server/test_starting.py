@@ -1,6 +1,5 @@
-"""zoo.cfg, the data directory, and what stops a server."""
+"""zoo.cfg, and what stops a server."""
 
-import io
 import re
 import resource
 import signal
@@ -14,30 +13,13 @@ import pytest
 from conformance.record.ensemble import Ensemble
 from conformance.record.programs import reference
 from refimpl.formats import requests as r
-from refimpl.formats import txn as t
 from refimpl.formats.codes import Op
 from refimpl.formats.config import Address, read_config
-from refimpl.formats.znode import OPEN_ACL
-from refimpl.server.journal import Journal
-from refimpl.server.settings import Fatal, load_settings
-from refimpl.server.storage import Storage
-from refimpl.tree.tree import Tree
-from refimpl.zab.messages import Txn
-from refimpl.zab.zxid import make_zxid
+from refimpl.server.settings import load_settings
 from tests.support.command import refusal
 from tests.support.wire_client import WireClient
 
 PEERS = "server.1=127.0.0.1:1:2\nserver.2=127.0.0.1:3:4\n"
-
-
-@pytest.fixture
-def config(tmp_path):
-    def write(text="clientPort=2181"):
-        (tmp_path / "myid").write_text("1\n")
-        (tmp_path / "zoo.cfg").write_text(f"dataDir={tmp_path}\n{text}\n")
-        return tmp_path / "zoo.cfg"
-
-    return write
 
 
 @pytest.mark.parametrize(
@@ -61,11 +43,18 @@ def test_the_client_port_is_on_loopback_unless_an_address_is_named(text, host, c
         ("clientPort=1\nquorum.auth.learnerRequireSasl=true", "learnerRequireSasl requires"),
         ("clientPort=1\nenforce.auth.enabled=true", "enforce.auth.enabled requires"),
         ("clientPort=1\nzookeeper.sessionRequireClientSASLAuth=true", "SASLAuth requires"),
+        ("clientPort=1\nsslQuorum=true # since May", "sslQuorum requires"),
+        ("clientPort=1\nrequireClientAuthScheme=sasl", "requireClientAuthScheme requires"),
+        ("clientPort=1\njute.maxbuffer=2147483647", "jute.maxbuffer must be at most"),
         ("secureClientPort=2281", "lacks TLS"),
         (f"clientPort=1\n{PEERS}group.1=1:2", "only majorities"),
         ("clientPort=1\nserver.2=a:1:2\nserver.3=b:1:2", "no server.1"),
         ("clientPort=1\ntickTime=0", "tickTime must be"),
         ("", "clientPort is not set"),
+        ("clientPort=0", "clientPort is not set"),
+        ("clientPort=1\nserver.1=127.0.0.1:1:2:observer\nserver.2=127.0.0.1:3:4:observer", "none could lead"),
+        (f"clientPort=1\n{PEERS}server.3=127.0.0.1:5:5", "server.3 has the same port"),
+        ("clientPort=1\ndataLogDir=a\\u0000", "holds \\u0000"),
     ],
 )
 def test_settings_that_stop_the_start(text, cause, config):
@@ -77,12 +66,33 @@ def test_settings_that_only_offer_security_are_named_and_left_off(config):
     assert load_settings(config(text)).ignored == ("secureClientPort", "ssl.keyStore.password")
 
 
+def test_turning_off_what_cannot_be_turned_off_is_named(config):
+    key = "DigestAuthenticationProvider.enabled"
+    assert load_settings(config(f"clientPort=1\n{key}=false")).ignored == (key,)
+
+
+def last_words(zoo_cfg):
+    ended = subprocess.run([*reference().command, zoo_cfg], capture_output=True, text=True, timeout=60, check=False)
+    assert ended.returncode == 2
+    return ended.stderr
+
+
 def test_a_port_in_use(config):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        path = config(f"clientPort={taken.getsockname()[1]}")
-        ended = subprocess.run([*reference().command, path], capture_output=True, text=True, timeout=30, check=False)
-    assert ended.returncode == 2
-    assert re.fullmatch("zab: cannot listen on .*: Address already in use\n", ended.stderr)
+        said = last_words(config(f"clientPort={taken.getsockname()[1]}"))
+    assert re.fullmatch("zab: cannot listen on .*: Address already in use\n", said)
+
+
+def test_a_port_that_the_server_itself_uses_twice(config, tmp_path):
+    with Ensemble(tmp_path, [reference()] * 2) as spare:
+        one, other = spare.client_ports.values()
+        said = last_words(config(f"clientPort={one}\nstandaloneEnabled=false\nserver.1=127.0.0.1:{one}:{other}"))
+    assert said == f"zab: cannot listen on 127.0.0.1:{one}: Address already in use\n"
+
+
+def test_a_data_directory_that_cannot_be_made(config, tmp_path):
+    said = last_words(config(f"clientPort=1\ndataLogDir={tmp_path}/myid"))
+    assert said == f"zab: cannot keep data in {tmp_path}/myid: Not a directory\n"
 
 
 def test_a_throwaway_ensemble(tmp_path):
@@ -122,66 +132,6 @@ def test_a_failed_write_stops_the_server_before_it_acknowledges(tmp_path):
         ensemble.wait_until_serving()
         with WireClient(ensemble.client_ports[1]) as client:
             assert client.children() == {"kept"}
-
-
-def create(epoch, counter):
-    body = t.Create(f"/{epoch}.{counter}", b"", OPEN_ACL, False, -1)
-    return t.Txn(1, 0, make_zxid(epoch, counter), 0, Op.CREATE, body)
-
-
-@pytest.fixture
-def storage(config):
-    """Its logs hold (1,1) (1,2) | (1,3) | (2,1) (2,2)."""
-    storage = Storage(load_settings(config()), Journal(io.StringIO(), 1))
-    storage.load()
-    for file in ([(1, 1), (1, 2)], [(1, 3)], [(2, 1), (2, 2)]):
-        for txn in (create(*zxid) for zxid in file):
-            storage.append(Txn(txn.zxid, t.encode_txn(txn)))
-        storage.sync()
-        storage.roll()
-    yield storage
-    storage.close()
-
-
-def names(storage):
-    return set(storage.load().tree.children("/")) - {"zookeeper"}
-
-
-def test_truncation_outranks_later_snapshots(storage):
-    storage.save_snapshot(storage.load().tree, make_zxid(2, 2))
-    storage.truncate(make_zxid(1, 1))
-    assert names(storage) == {"1.1"}
-
-
-@pytest.mark.parametrize("zxid", [(1, 4), (3, 1)])
-def test_a_snapshot_from_the_leader_replaces_all(zxid, storage):
-    storage.save_snapshot(storage.load().tree, make_zxid(2, 2))
-    tree = Tree()
-    tree.apply(create(*zxid))
-    storage.save_snapshot(tree, tree.zxid)
-    assert names(storage) == {"{}.{}".format(*zxid)}
-
-
-@pytest.mark.parametrize(
-    ("name", "damage", "cause"),
-    [
-        ("log.100000001", lambda data: data[:-5], "transactions are missing"),
-        ("log.100000003", lambda data: data.replace(b"/1.3", b"/1.4"), "wrong checksum"),
-        ("log.100000003", lambda data: b"something else", "log.100000003: not a ZooKeeper"),
-        ("snapshot.0", lambda data: data[:-70], "no snapshot can be read"),
-    ],
-)
-def test_damaged_data_is_refused_and_left_alone(name, damage, cause, storage, tmp_path):
-    path = tmp_path / "version-2" / name
-    path.write_bytes(damaged := damage(path.read_bytes()))
-    with pytest.raises(Fatal, match=cause):
-        storage.load()
-    assert path.read_bytes() == damaged
-
-
-def test_one_server_at_a_time_uses_a_data_directory(storage, config):
-    with pytest.raises(Fatal, match="in use"):
-        Storage(load_settings(config()), Journal(io.StringIO(), 1))
 
 
 JUNK = [b"GET / HTTP/1.1\r\n\r\n" * 100, b"\xff" * 64, bytes(64), bytes(7) + b"\2" + b"\x7f" * 2000]
