@@ -6,7 +6,7 @@ from pathlib import Path
 
 from model_check import catalogue
 from model_check.api.actor import BadModel
-from model_check.api.overrides import own_classes, require_called
+from model_check.api.overrides import fitted, require_called
 from model_check.api.system import ActorEntry
 from model_check.api.vetting import vetted
 from model_check.catalogue import BadRequest, unknown
@@ -59,7 +59,7 @@ def resolve(
     rules = _rules(entry, chosen)
     try:
         require_called(rules)
-        built = entry.build(rules, spec_dir, **settled)
+        built = fitted(entry.build(rules, spec_dir, **settled), rules)
     except (BadBounds, BadModel) as error:
         raise BadRequest(str(error)) from error
     except Exception as error:
@@ -68,9 +68,6 @@ def resolve(
         raise BadRequest(catalogue.blame(error, blamed)) from error
     if not built.properties and not built.at_rest:
         raise BadRequest(f"{entry.name} has no property to check")
-    if own_classes(rules):
-        # Servers are interchangeable under our rules. The user's may tell them apart by id.
-        built = replace(built, symmetries=())
     users_own = file or isinstance(model, Entry) or isinstance(variant, Variant)
     return Subject(entry, chosen, settled, vetted(built) if users_own else built)
 

@@ -14,8 +14,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from model_check.api.overrides import fitted
 from model_check.engine.model import Model
-from model_check.engine.result import Options, Verdict
+from model_check.engine.result import CheckError, Options, Verdict
 from model_check.engine.search import check
 from spec.evaluator import Spec, show
 
@@ -70,9 +71,12 @@ class Unfinished(Exception):
     """A model could not be explored to its end, so some of its steps are unchecked."""
 
 
-def explore(model: Model) -> None:
+def explore(model: Model, rules: type[Any]) -> None:
     """Take every step of the model. Its properties are left out, since one that failed would end the search."""
-    result = check(replace(model, properties=(), at_rest=None), Options(workers=1))
+    try:
+        result = check(replace(fitted(model, rules), properties=(), at_rest=None), Options(workers=1))
+    except CheckError as error:
+        raise Unfinished(str(error)) from error
     if result.verdict is not Verdict.HOLDS:
         raise Unfinished(f"the search of {model.name} ended early: {result.violated or result.stopped}")
 

@@ -18,6 +18,10 @@ from conformance.conform.binding import (
     explain,
     successors,
 )
+from model_check.api.actor import BadModel
+from model_check.api.overrides import require_called
+from model_check.catalogue import BadRequest
+from refimpl.zab.election import Election
 from spec.catalogue import SPEC_DIR
 from spec.evaluator import Fn, load, show
 
@@ -64,18 +68,28 @@ def conform(
 ) -> Conformance:
     """Stops at the first mismatch. With `rules`, checks that subclass in place of the machine that it derives from."""
     started, result = time.monotonic(), Conformance(replay_only=replay_only(spec_dir))
-    chosen = [binding for binding in bindings if rules is None or issubclass(rules, binding.rules)]
+    machines = [binding.rules for binding in bindings] if rules is None else machines_of(rules)
+    chosen = [(binding, machine) for binding in bindings for machine in machines if issubclass(machine, binding.rules)]
     if not chosen:
         result.unfinished = "these rules belong to no machine that has a spec"
-    for binding in chosen:
+    for binding, machine in chosen:
         try:
-            hold(binding, spec_dir, rules or binding.rules, result, progress)
+            hold(binding, spec_dir, machine, result, progress)
         except Unfinished as reason:
             result.unfinished = str(reason)
         if result.mismatch:
             break
     result.seconds = time.monotonic() - started
     return result
+
+
+def machines_of(rules: type[Any]) -> list[type[Any]]:
+    """A subclass of `Peer` may bring an election of its own."""
+    try:
+        require_called(rules)
+    except BadModel as error:
+        raise BadRequest(str(error)) from error
+    return [rules, *{getattr(rules, "election_rules", Election)} - {Election}]
 
 
 def hold(

@@ -1,4 +1,4 @@
-"""The mapping from `refimpl.zab.election` to fle.tla. It only changes the spelling; timers have no image."""
+"""The mapping from `refimpl.zab.election` to fle.tla. Timers have no image."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,8 @@ from model_check.models.cluster import stated
 from model_check.models.cluster.setup import Setup
 from refimpl.zab.effects import Halt, Look, StartServing
 from refimpl.zab.election import Ballot, Election, ElectionInput, Elector, Notification, Notify, Out
+from refimpl.zab.election import State as ElectorState
+from refimpl.zab.inputs import Elected
 from refimpl.zab.peer import Peer
 from spec.evaluator import Spec, function, record
 
@@ -39,6 +41,15 @@ def peer(e: Elector) -> Any:
     )
 
 
+def as_told(before: Elector, after: Elector, effects: Out) -> Elector:
+    """A server has settled when it tells ZAB so, and on the leader that it names."""
+    for effect in effects:
+        if isinstance(effect, Elected):
+            state = ElectorState.FOLLOWING if after.state is ElectorState.LOOKING else after.state
+            return after.but(state=state, vote=after.vote.but(leader=effect.leader))
+    return after.but(state=before.state) if before.state is ElectorState.LOOKING else after
+
+
 def mapped(spec: Spec, rules: Election, before: Elector, input: ElectionInput | Halt) -> LocalStep:
     after, effects = (Elector(), Out()) if isinstance(input, Halt) else rules.step(before, input)
     sid, members = rules.sid, rules.ensemble.members
@@ -60,7 +71,8 @@ def mapped(spec: Spec, rules: Election, before: Elector, input: ElectionInput | 
             domains |= {"epoch": [epoch]}
     start = {**state(before, []), "cast": spec.operator("NoneCast")()}
     kind = type(input), after.state, *map(type, effects)
-    return LocalStep(spec, start, state(after, effects), domains, (sid, before), input, (after, effects), kind)
+    end = state(after if isinstance(input, Halt) else as_told(before, after, effects), effects)
+    return LocalStep(spec, start, end, domains, (sid, before), input, (after, effects), kind)
 
 
 def steps(spec_dir: Path | None, rules: type[Election]) -> Iterator[LocalStep]:
@@ -74,11 +86,8 @@ def steps(spec_dir: Path | None, rules: type[Election]) -> Iterator[LocalStep]:
     peer_rules = type("WatchedPeer", (Peer,), {"election_rules": watched})
     for bounds in [*ALONE, WITH_ZAB]:
         taken.clear()
-        explore(
-            zab.build(peer_rules, spec_dir, **bounds)
-            if bounds is WITH_ZAB
-            else election.build(watched, spec_dir, **bounds)
-        )
+        build, built_on = (zab.build, peer_rules) if bounds is WITH_ZAB else (election.build, watched)
+        explore(build(built_on, spec_dir, **bounds), rules)
         ensemble = Setup(**bounds).ensemble
         spec = stated.load_spec("fle", ensemble, spec_dir)
         yield from (mapped(spec, rules(sid, ensemble), e, input) for sid, e, input in taken)

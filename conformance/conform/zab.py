@@ -1,8 +1,11 @@
 """The mapping from the core, on its host, to zab.tla.
 
 The spec's disk is the host's. Its `memory` is the tree followed by what is not yet applied, wherever the core keeps
-that. REQUEST and the zxid in DIFF have no image. A crash can fall between any two writes, so a run of the spec must
-also make the same writes in the same order, with the same messages sent before each.
+that. A crash can fall between any two writes, so a run of the spec must also make the same writes in the same order,
+with the same messages sent before each.
+
+Safety does not rest on these, and they have no image: REQUEST, the zxid in DIFF, timers, closing a connection, and the
+epoch and zxid with which a server stands for election.
 """
 
 from collections.abc import Hashable, Iterator
@@ -31,6 +34,8 @@ EXPLORED: list[dict[str, Any]] = [
     {**COMMON, "servers": 2, "links": "lingering", "disk_errors": True},
     {**COMMON, "servers": 2, "txns": 3, "first_counter": 0xFFFF_FFFE},
     {**COMMON, "servers": 1, "txns": 2},
+    {**COMMON, "history": 1, "txns": 2, "faults": 1, "writes": "coarse"},  # a fork within the leader's window
+    {**COMMON, "epochs": 4, "faults": 2, "writes": "sync"},  # TRUNC below a snapshot
 ]
 
 
@@ -203,7 +208,7 @@ def steps(spec_dir: Path | None, rules: type[Zab]) -> Iterator[LocalStep]:
     for bounds in EXPLORED:
         taken: dict[tuple[Zab, Node, Input | do.Halt], None] = {}
         host = type("Watched", (Watched,), {"taken": taken})
-        explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds))
+        explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds), rules)
         spec = stated.load_spec("zab", Setup(**bounds).ensemble, spec_dir)
         mappers = {zab: Mapper(zab, spec) for zab in {zab for zab, _, _ in taken}}
         yield from (mappers[zab].step(node, input) for zab, node, input in taken)

@@ -1,23 +1,31 @@
-"""Catch a method of a user's class that nothing calls. A misspelt rule would leave the old one in force."""
+"""What a user's subclass of our rules calls for, so that it cannot pass by accident."""
 
 import difflib
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from model_check.api.actor import Actor, BadModel
+from model_check.engine.model import Model
 
 _EXTRAS = ("host", "claims")  # what the models of ZAB look for on a variant's class
 
 
-def own_classes(rules: type) -> list[type]:
+def _own_classes(rules: type) -> list[type]:
     """The class and those of its bases that the user wrote."""
     ours = ("model_check", "refimpl", "msgspec", *sys.stdlib_module_names)
     return [cls for cls in rules.__mro__ if cls.__module__.partition(".")[0] not in ours]
 
 
+def fitted(model: Model, rules: type) -> Model:
+    """Servers are interchangeable under our rules. The user's may tell them apart by id."""
+    return replace(model, symmetries=()) if _own_classes(rules) else model
+
+
 def require_called(rules: type) -> None:
-    own = own_classes(rules)
+    """Refuse a method that nothing calls. A misspelt rule would leave the old one in force."""
+    own = _own_classes(rules)
     files = {getattr(sys.modules.get(cls.__module__), "__file__", None) for cls in own}
     source = b"".join(Path(file).read_bytes() for file in files if file)
     inherited = [name for cls in rules.__mro__ if cls not in own for name in vars(cls)]

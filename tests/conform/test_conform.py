@@ -5,9 +5,13 @@ import pytest
 from conformance.conform import election
 from conformance.conform import zab as broadcast
 from conformance.conform.check import conform
+from model_check.catalogue import BadRequest
+from model_check.variants.fixed_bugs import DiffWithinRange
 from refimpl.zab import effects as do
 from refimpl.zab.core import Zab
 from refimpl.zab.election import Election
+from refimpl.zab.inputs import Elected
+from refimpl.zab.peer import Peer
 from tests.support.command import refusal, zab
 from tests.support.specs import edited
 
@@ -50,13 +54,55 @@ class SmallerIdWins(Election):
         return super().own_vote(0, 0)
 
 
+class WithThatElection(Peer):
+    election_rules = SmallerIdWins
+
+
+class TellsZabItWon(Election):
+    def settle(self, round, vote, out):
+        out.append(Elected(self.sid))
+        return super().settle(round, vote, [])
+
+
+class TellsZabNothing(Election):
+    def settle(self, round, vote, out):
+        return super().settle(round, vote, [])
+
+
 @pytest.mark.parametrize(
-    ("rules", "input"), [(EpochFirst, "NewLeader"), (PromisesBeforeWriting, "LeaderInfo"), (SmallerIdWins, "Look")]
+    ("rules", "input"),
+    [
+        (EpochFirst, "NewLeader"),
+        (PromisesBeforeWriting, "LeaderInfo"),
+        (SmallerIdWins, "Look"),
+        (WithThatElection, "Look"),
+        (TellsZabItWon, "Silence"),
+        (TellsZabNothing, "Silence"),
+    ],
 )
 def test_a_change_to_the_code_is_rejected(small, rules, input):
     result = conform(rules=rules)
     assert result.verdict == "violates"
     assert input in result.mismatch.input
+
+
+class CutsIntoASnapshot(Zab):
+    def can_truncate(self, s, zxid):
+        return True
+
+
+@pytest.mark.parametrize(("rules", "input"), [(DiffWithinRange, "AckEpoch"), (CutsIntoASnapshot, "NewLeader")])
+def test_the_rare_cases_of_sync_are_reached(monkeypatch, rules, input):
+    monkeypatch.setattr(broadcast, "EXPLORED", [bounds for bounds in broadcast.EXPLORED if bounds["faults"] != "any"])
+    assert input in conform(rules=rules).mismatch.input
+
+
+def test_a_misspelt_rule_gets_no_verdict():
+    class Misspelt(Zab):
+        def is_ahaed(self, s, ack): ...
+
+    with pytest.raises(BadRequest, match="did you mean is_ahead"):
+        conform(rules=Misspelt)
 
 
 def test_a_change_to_the_spec_is_rejected_with_what_each_side_does(small, tmp_path):
