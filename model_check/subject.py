@@ -6,7 +6,7 @@ from pathlib import Path
 
 from model_check import catalogue
 from model_check.api.actor import BadModel
-from model_check.api.overrides import fitted, require_called
+from model_check.api.overrides import fitted, require_called, watched
 from model_check.api.system import ActorEntry
 from model_check.api.vetting import vetted
 from model_check.catalogue import BadRequest, unknown
@@ -24,6 +24,7 @@ class Subject:
     variant: Variant | None
     bounds: Mapping[str, Bound]
     model: Model
+    idle: Collection[str] = ()  # the methods of a user's variant that have not run so far
     left_out: tuple[str, ...] = ()  # the properties that `only` removed
 
     def only(self, ids: Collection[str]) -> "Subject":
@@ -56,10 +57,10 @@ def resolve(
     settled = {**entry.bounds, **{name: _checked(entry, name, value) for name, value in given.items()}}
     if spec_dir and not catalogue.runs_the_core(entry):
         raise BadRequest(f"{entry.name} takes no property from the specs, so an edited copy would change nothing")
-    rules = _rules(entry, chosen)
+    rules, idle = _rules(entry, chosen), set[str]()
     try:
         require_called(rules)
-        built = fitted(entry.build(rules, spec_dir, **settled), rules)
+        built = fitted(entry.build(watched(rules, idle), spec_dir, **settled), rules)
     except (BadBounds, BadModel) as error:
         raise BadRequest(str(error)) from error
     except Exception as error:
@@ -69,7 +70,7 @@ def resolve(
     if not built.properties and not built.at_rest:
         raise BadRequest(f"{entry.name} has no property to check")
     users_own = file or isinstance(model, Entry) or isinstance(variant, Variant)
-    return Subject(entry, chosen, settled, vetted(built) if users_own else built)
+    return Subject(entry, chosen, settled, vetted(built) if users_own else built, idle)
 
 
 def _rules(entry: Entry, chosen: Variant | None) -> type:

@@ -9,7 +9,7 @@ from model_check import scenario as scenarios
 from model_check.api.actor import BadModel
 from model_check.catalogue import BadRequest, unknown
 from model_check.engine.model import Kind
-from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options, Result, Trace
+from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options, Result, Trace, Verdict
 from model_check.models.entry import Bound, Entry, Variant
 from model_check.story import Story, narrate
 from model_check.subject import Subject, resolve
@@ -170,7 +170,12 @@ def _search(subject: Subject, options: Options, asked_for: Collection[str], witn
 
     from model_check.engine.search import check as search
 
-    return search(subject.model, replace(options, witnesses=options.witnesses or witness is not None))
+    result = search(subject.model, replace(options, witnesses=options.witnesses or witness is not None))
+    ran_here = not (options.ray or options.checkpoint)
+    if subject.idle and ran_here and result.verdict is Verdict.HOLDS:
+        note = f"This model, within these bounds, never runs {', '.join(sorted(subject.idle))}. That is not checked."
+        return replace(result, notes=(*result.notes, note))
+    return result
 
 
 def _told(subject: Subject, result: Result, wanted: str | None) -> Checked:

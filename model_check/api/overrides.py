@@ -1,10 +1,14 @@
 """What a user's subclass of our rules calls for, so that it cannot pass by accident."""
 
 import difflib
+import inspect
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
 from model_check.api.actor import Actor, BadModel
 from model_check.engine.model import Model
@@ -21,6 +25,28 @@ def _own_classes(rules: type) -> list[type]:
 def fitted(model: Model, rules: type) -> Model:
     """Servers are interchangeable under our rules. The user's may tell them apart by id."""
     return replace(model, symmetries=()) if _own_classes(rules) else model
+
+
+def watched(rules: type, idle: set[str]) -> type:
+    """A subclass that keeps in `idle` the names of the user's methods that have not run yet."""
+    own, members = _own_classes(rules), dict[str, Any]()
+    for name in {name for cls in own for name in vars(cls) if not name.startswith("_")}:
+        member = inspect.getattr_static(rules, name)
+        if inspect.isfunction(member):
+            idle.add(member.__qualname__)
+            members[name] = _leaving(idle, member)
+        elif name == "election_rules":
+            members[name] = watched(member, idle)
+    return type(rules.__name__, (rules,), members) if members else rules
+
+
+def _leaving(idle: set[str], method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def run(*arguments: Any, **named: Any) -> Any:
+        idle.discard(method.__qualname__)
+        return method(*arguments, **named)
+
+    return run
 
 
 def require_called(rules: type) -> None:
