@@ -32,16 +32,18 @@ def link(run: Run) -> None:
     for disk in run.disks:
         for reign, hint in _hints(run, disk):
             hints[reign].append(hint)
-    delivered = ORIGIN
+    latest: Reign | None = None
     for epoch in sorted(run.reigns.by_epoch):
-        reigns = run.reigns.by_epoch[epoch]
+        reigns, delivered = run.reigns.by_epoch[epoch], latest.delivered if latest else ORIGIN
         for reign in reigns:
             if not reign.whole:
                 base = reigns[0].strand.at(reign.first - 1)
             else:
                 base = _logged(run, reign, learners[reign]) or _from_disks(run, reign, hints[reign], delivered)
             reign.strand = Strand(base, reign.first, reign.variant)
-        delivered = max(reigns, key=Reign.order).delivered
+        if latest:
+            latest.open_ended = all(reign.guessed and not reign.witnesses for reign in reigns)
+        latest = max(reigns, key=Reign.order)
 
 
 def _logged(run: Run, reign: Reign, terms: list[Term]) -> Point | None:
@@ -88,9 +90,8 @@ def _from_disks(run: Run, reign: Reign, hints: list[Hint], delivered: Point) -> 
     if votes > 1 and unrivalled and any(hint.firm for point, hint in points if point == best):
         return best
     reign.guessed = not (reign.epoch == 1 and 0 not in run.reigns.by_epoch and votes and best == ORIGIN)
-    if best.includes(delivered):
-        return best
-    innocent = [point for point, _ in points if point.includes(delivered)]
+    innocent = [point for point, _ in ranked if point.includes(delivered)]
+    reign.witnesses = dict(ranked)[innocent[0]] if innocent else 0
     if not innocent and votes > 1:
         run.notes.leave_open(
             f"Epoch {reign.epoch} seems to begin after {best.zxid:#x}, without the committed {delivered.zxid:#x}."

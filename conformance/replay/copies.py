@@ -63,7 +63,7 @@ def copies(run: Run, stored: list[Stored], known: dict[Reign, Commit]) -> tuple[
 
 
 def forks(run: Run, stored: list[Stored], known: dict[Reign, Commit]) -> tuple[Fork, ...]:
-    outside = [reign for reign in run.reigns if not run.history.includes(reign.end)]
+    outside = [reign for reign in run.reigns if dropped(run, reign)]
     continued = {reign.base for reign in outside if reign.last >= reign.first}
     ends = {reign.end: None for reign in outside if reign.end not in continued}
     ends |= {each.history: None for each in stored if each.faulty and not run.history.includes(each.history)}

@@ -38,7 +38,7 @@ def note_coverage(run: Run, commits: dict[Reign, Commit]) -> None:
 def dropped(run: Run, reign: Reign) -> Span | None:
     """What it proposed that the last leader's history does not have."""
     newest = next(reign.end.stretches(run.history), None)
-    return newest[1] if newest and newest[0] is reign.strand else None
+    return newest[1] if newest and newest[0] is reign.strand and not reign.open_ended else None
 
 
 def _note_problems(run: Run) -> None:

@@ -47,6 +47,10 @@ class Reign:
     strand: Strand = ORIGIN.strand
     guessed: bool = False
     """The history that it began with is unknown, and `base` is one against which no evidence speaks."""
+    witnesses: int = 0
+    """How many disks suggest that guess."""
+    open_ended: bool = False
+    """Nothing shows how much of it the next reign kept."""
 
     @property
     def leader(self) -> int | None:

@@ -14,6 +14,7 @@ from conformance.replay.disks import Disk, Piece
 from conformance.replay.guarantees import broken, past_of, report, seen
 from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
 from conformance.replay.notes import MAX_PATHS, who, zxids
+from conformance.replay.reigns import Reign
 from conformance.replay.result import Unchecked
 from conformance.replay.run import Run
 from conformance.replay.terms import Term, digest_mismatches, grouped
@@ -149,7 +150,7 @@ def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot
     after = max(previous.last if previous else 0, snapshot)
     found = run.reigns.of(previous).strand.at(after) if previous and after > snapshot else _place(run, disk, after)
     repeated = piece.first <= after and found.includes(reign.strand.at(piece.first))
-    if found == expected or repeated or (reign.guessed and piece.first == reign.first):
+    if found == expected or repeated or (_rests_on_a_guess(reign, piece) and reign.witnesses < 2):
         return None
     names = diary.snapshots[bisect_left(diary.snapshots, after) : bisect_left(diary.snapshots, piece.first)]
     mending = {
@@ -160,13 +161,17 @@ def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot
     return Seam(previous, piece, after, found, expected, bool(mending) or diary.synced_over(piece))
 
 
+def _rests_on_a_guess(reign: Reign, piece: Piece) -> bool:
+    return reign.guessed and piece.first == reign.first
+
+
 def _judge(run: Run, diary: Diary, seam: Seam, live: bool) -> bool:
     piece, disk = seam.piece, diary.disk
     lacks, strays = seam.expected.spans(seam.found), seam.found.spans(seam.expected)
     faults = [f"lacks {zxids(lacks)}"] if lacks else []
     faults += [f"keeps {zxids(strays)}, which the leader's history does not have"] if strays else []
     what = f"Before {piece.first:#x}, the history of {who(disk.server)} {' and '.join(faults)}"
-    if not diary.rules_out_missing_files(seam):
+    if _rests_on_a_guess(run.reigns.of(piece), piece) or not diary.rules_out_missing_files(seam):
         if seam.previous or (live and disk.snapshots):
             fetch = f"all of {disk.directory.name}, and the log of {who(disk.server)} from that time"
             doubt = f"{what}, unless a snapshot or transaction log was purged or not collected."
