@@ -8,6 +8,8 @@ from conformance.conform import sessions as binding
 from conformance.conform.check import conform
 from model_check import catalogue
 from model_check.engine.result import Options
+from model_check.models.entry import Variant
+from model_check.models.recipes.lock import Lock
 from model_check.variants import sessions as variants
 from spec.catalogue import properties
 from tests.support.command import refusal
@@ -112,3 +114,14 @@ def test_the_manuals_own_version_of_the_lock_wakes_a_herd(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
     (tmp_path / "mine.py").write_text(page.split("```python")[1].split("```")[0])
     assert check(tmp_path / "mine.py").violated == "herd"
+
+
+def test_a_herd_is_one_across_servers_too():
+    assert check(variant="folklore-L7", bounds={"servers": 3, "faults": 0}).violated == "herd"
+    assert check("lock", bounds={"servers": 3, "faults": 0})
+
+
+@pytest.mark.parametrize("token", [lambda self, state: 0, lambda self, state: self.me])
+def test_a_token_that_does_not_grow_from_holder_to_holder_does_not_fence(token):
+    rules = type("Mine", (Lock,), {"token": token})
+    assert check(variant=Variant("lock", "mine", "", rules, None)).violated == "stale-write-taken"

@@ -6,23 +6,39 @@ from typing import Any
 
 from model_check.engine.model import Cell, Kind, Model, Predicate, Property, Reaction, Signal
 from model_check.models.entry import Entry
-from model_check.models.recipes.queue import ROOT, Phase, Place, Queueing, among_open, holds, is_in, never_stuck, number
+from model_check.models.recipes.queue import (
+    ROOT,
+    Phase,
+    Place,
+    Queueing,
+    among_open,
+    closed,
+    holds,
+    is_in,
+    never_stuck,
+    number,
+)
 from model_check.models.service import wire
-from model_check.models.service.assembly import over_servers, recipe, someone
+from model_check.models.service.assembly import recipe, server_views, someone
 from model_check.models.service.client import Act, Ask, Handle, Link
-from model_check.models.service.server import Host
 from model_check.models.service.setup import Setup
 from refimpl.formats.codes import Code, Op
 from refimpl.formats.requests import EPHEMERAL
+from refimpl.tree.watches import FrozenWatches
 from refimpl.value import Value
 
 STORE = "store"
 
 
+class Write(Value):
+    token: int
+    turn: int  # the writer's place among the holders, which the store cannot see
+
+
 class Lock(Queueing):
     def holding(self, state: Place) -> Iterator[Ask | Act]:
-        token = self.token(state)
-        yield Act(f"writes to the store with token {token}", state.but(phase=Phase.RELEASING), (Signal(STORE, token),))
+        write, after = Write(self.token(state), number(state.node)), state.but(phase=Phase.RELEASING)
+        yield Act(f"writes to the store with token {write.token}", after, (Signal(STORE, write),))
 
     def token(self, state: Place) -> int:
         """Anything that grows from each holder to the next."""
@@ -69,6 +85,7 @@ class SingleNodeLock(Lock):
 
 class Stored(Value):
     highest: int = -1
+    turn: int = -1  # the latest whose write was taken
     fenced: bool = False
     clobbered: bool = False
 
@@ -82,15 +99,17 @@ class Store(Cell[Stored]):
     def __init__(self, rules: Lock) -> None:
         self.rules = rules
 
-    def react(self, value: Stored, input: int) -> Reaction:
-        if not self.rules.store_takes(input, value.highest):
+    def react(self, value: Stored, input: Write) -> Reaction:
+        if not self.rules.store_takes(input.token, value.highest):
             return Reaction(value.but(fenced=True))
-        return Reaction(value.but(highest=max(input, value.highest), clobbered=input < value.highest))
+        return Reaction(
+            Stored(max(input.token, value.highest), max(input.turn, value.turn), value.fenced, input.turn < value.turn)
+        )
 
-    def tell(self, value: Stored, input: int) -> str | None:
-        if input >= value.highest:
+    def tell(self, value: Stored, input: Write) -> str | None:
+        if input.token >= value.highest and input.turn >= value.turn:
             return None
-        fate = "takes" if self.rules.store_takes(input, value.highest) else "rejects"
+        fate = "takes" if self.rules.store_takes(input.token, value.highest) else "rejects"
         return f"the store has seen token {value.highest}, and {fate} the write"
 
     def show(self, value: Stored) -> Mapping[str, str]:
@@ -104,8 +123,10 @@ def build(rules: type[Lock], spec_dir: Path | None, **bounds: Any) -> Model:
 
 
 def properties(setup: Setup) -> Iterator[Property]:
-    def wakes_one(host: Host) -> bool:
-        return len({path for _, path, _ in host.watches}) == len(host.watches)
+    def wakes_one(ended: frozenset[int], *servers: FrozenWatches) -> bool:
+        """A server that lags may still hold a watch of a session that has ended."""
+        waiting = {(client, path) for watches in servers for client, path, _ in watches if client not in ended}
+        return len({path for _, path in waiting}) == len(waiting)
 
     def lost_reply(client: Handle) -> bool:
         return client.link is Link.CONNECTED and client.program == Place(Phase.LISTING)
@@ -122,7 +143,8 @@ def properties(setup: Setup) -> Iterator[Property]:
         "The store takes no write of an earlier holder after one of a later holder.",
         Predicate({STORE: lambda store: not store.clobbered}, bool),
     )
-    yield Property("herd", Kind.ALWAYS, "A release wakes at most one client.", over_servers(setup, wakes_one, all))
+    watched = {wire.LOG: closed} | server_views(setup, lambda host: host.watches)
+    yield Property("herd", Kind.ALWAYS, "A release wakes at most one client.", Predicate(watched, wakes_one))
     yield never_stuck(setup)
     yield someone(setup, "waits", "A client waits for the lock.", lambda client: is_in(client, Phase.WAITING))
     yield someone(setup, "lost-reply", "A client looks for its node after a lost create reply.", lost_reply)
