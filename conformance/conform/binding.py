@@ -14,7 +14,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from model_check.api.overrides import fitted
 from model_check.engine.model import Model
 from model_check.engine.result import CheckError, Options, Verdict
 from model_check.engine.search import check
@@ -71,10 +70,10 @@ class Unfinished(Exception):
     """A model could not be explored to its end, so some of its steps are unchecked."""
 
 
-def explore(model: Model, rules: type[Any]) -> None:
+def explore(model: Model) -> None:
     """Take every step of the model. Its properties are left out, since one that failed would end the search."""
     try:
-        result = check(replace(fitted(model, rules), properties=(), at_rest=None), Options(workers=1))
+        result = check(replace(model, properties=(), at_rest=None), Options(workers=1))
     except CheckError as error:
         raise Unfinished(str(error)) from error
     if result.verdict is not Verdict.HOLDS:

@@ -87,7 +87,7 @@ def steps(spec_dir: Path | None, rules: type[Election]) -> Iterator[LocalStep]:
     for bounds in [*ALONE, WITH_ZAB]:
         taken.clear()
         build, built_on = (zab.build, peer_rules) if bounds is WITH_ZAB else (election.build, watched)
-        explore(build(built_on, spec_dir, **bounds), rules)
+        explore(build(built_on, spec_dir, **bounds))
         ensemble = Setup(**bounds).ensemble
         spec = stated.load_spec("fle", ensemble, spec_dir)
         yield from (mapped(spec, rules(sid, ensemble), e, input) for sid, e, input in taken)

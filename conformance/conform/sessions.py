@@ -98,7 +98,7 @@ def steps(spec_dir: Path | None, rules: type[Sessions]) -> Iterator[LocalStep]:
 
     for bounds in BOUNDS:
         taken.clear()
-        explore(sessions.build(type("Watched", (rules,), {"step": step}), spec_dir, **bounds), rules)
+        explore(sessions.build(type("Watched", (rules,), {"step": step}), spec_dir, **bounds))
         whole = facts.load_spec(bounds["servers"], bounds["clients"], spec_dir)
         spec = OneServer(whole.model, whole.namespace)
         yield from (mapped(spec, rules(), bounds["servers"], state, input) for state, input in taken)

@@ -208,7 +208,7 @@ def steps(spec_dir: Path | None, rules: type[Zab]) -> Iterator[LocalStep]:
     for bounds in EXPLORED:
         taken: dict[tuple[Zab, Node, Input | do.Halt], None] = {}
         host = type("Watched", (Watched,), {"taken": taken})
-        explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds), rules)
+        explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds))
         spec = stated.load_spec("zab", Setup(**bounds).ensemble, spec_dir)
         mappers = {zab: Mapper(zab, spec) for zab in {zab for zab, _, _ in taken}}
         yield from (mappers[zab].step(node, input) for zab, node, input in taken)

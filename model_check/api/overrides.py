@@ -23,8 +23,9 @@ def _own_classes(rules: type) -> list[type]:
 
 
 def fitted(model: Model, rules: type) -> Model:
-    """Servers are interchangeable under our rules. The user's may tell them apart by id."""
-    return replace(model, symmetries=()) if _own_classes(rules) else model
+    """The user's rules may tell servers apart by id, so keep only the symmetries that the engine checks in full."""
+    checked = tuple(symmetry for symmetry in model.symmetries if symmetry.renames_inputs)
+    return replace(model, symmetries=checked) if _own_classes(rules) else model
 
 
 def watched(rules: type, idle: set[str]) -> type:

@@ -10,6 +10,7 @@ from model_check import catalogue
 from model_check.engine.result import Options
 from model_check.models.entry import Variant
 from model_check.models.recipes.lock import Lock
+from model_check.subject import resolve
 from model_check.variants import sessions as variants
 from spec.catalogue import properties
 from tests.support.command import refusal
@@ -114,6 +115,15 @@ def test_the_manuals_own_version_of_the_lock_wakes_a_herd(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
     (tmp_path / "mine.py").write_text(page.split("```python")[1].split("```")[0])
     assert check(tmp_path / "mine.py").violated == "herd"
+
+
+def test_rules_of_ones_own_are_not_taken_to_be_symmetric():
+    class Mine(MODEL.rules):
+        def has_moved(self, state, session, via):
+            return via != 2 and super().has_moved(state, session, via)
+
+    subject = resolve(variant=Variant("sessions", "mine", "", Mine, None))
+    assert (bool(resolve("sessions").model.symmetries), subject.model.symmetries) == (True, ())
 
 
 def test_a_herd_is_one_across_servers_too():
