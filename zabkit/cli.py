@@ -30,13 +30,16 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main(args: list[str] | None = None) -> None:
     try:
-        sys.exit(zab.main(args, prog_name="zab", standalone_mode=False))
+        code = zab.main(args, prog_name="zab", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as help_text:
         help_text.show()
         sys.exit(2)
     except click.ClickException as error:
         click.echo(f"zab: {error.format_message()}", err=True)
         sys.exit(2)
+    except SystemExit as ending:
+        # Commands return their codes. This 1 is click's or rich's, for a pipe whose reader has gone, and no verdict.
+        sys.exit(141 if ending.code == 1 else ending.code)
     except click.Abort:
         click.echo("zab: interrupted before a verdict", err=True)
         sys.exit(3)
@@ -45,3 +48,4 @@ def main(args: list[str] | None = None) -> None:
         traceback.print_exc()
         click.echo("zab: this is a bug in zabkit; there is no verdict", err=True)
         sys.exit(70)
+    sys.exit(code)

@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import signal
 import subprocess
@@ -178,3 +179,13 @@ def test_a_property_added_to_the_spec_is_checked_or_refused(tmp_path, added):
         assert "without parameters" in refusal(*arguments)
     else:
         assert zab(*arguments, "--json").json["property"] == "no-2nd"
+
+
+@pytest.mark.parametrize("arguments", [["list"], ["list", "--json"]])
+def test_a_reader_that_has_gone_is_not_a_violation(arguments):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-c", "from zabkit.cli import main; main()", *arguments]
+    with os.fdopen(writing, "wb") as pipe:
+        ran = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (ran.returncode, ran.stderr) == (141, b"")
