@@ -54,7 +54,7 @@ class Holding(Value):
 
 
 class Cause(Value):
-    kind: Literal["wiped-disk", "restored-disk", "shortened-log", "deleted-log", "member-lists", "side-effect", "bug"]
+    kind: Literal["wiped-disk", "restored-disk", "disk-went-back", "deleted-log", "member-lists", "side-effect", "bug"]
     summary: str
     evidence: tuple[Cite, ...]
     servers: tuple[int, ...]

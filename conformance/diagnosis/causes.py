@@ -15,7 +15,7 @@ from conformance.replay.terms import Term
 
 
 def causes(courses: Courses, result: Result, lost: tuple[Span, ...]) -> tuple[Cause, ...]:
-    found = [cause for span in lost[:MAX_FINDINGS] for cause in causes_of_loss(courses, result, span)]
+    found = [cause for span in lost[:MAX_FINDINGS] for cause in causes_of_loss(courses, span)]
     found += filter(None, (cause_of_damage(courses, result, lost, s) for s in sorted(courses.run.notes.unsound)))
     for stints in courses.logs:
         terms = (term for stint in stints for term in stint.waiting)

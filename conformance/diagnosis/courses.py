@@ -4,13 +4,14 @@ Clocks differ between servers, so a duration is only ever taken between two line
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from conformance.evidence import events as ev
 from conformance.evidence.model import Server
 from conformance.replay.reigns import Reign
+from conformance.replay.result import Departure
 from conformance.replay.run import Run
 from conformance.replay.terms import Term, grouped, split
 
@@ -50,6 +51,7 @@ class Courses:
             for key in {(offer.learner, offer.peer_last_zxid) for offer in offers}:
                 self._offers[key].append(reign)
         self.releases: dict[Term, str] = {}
+        self._departures = {(each.evidence[0].file, each.evidence[0].line): each for each in run.notes.departures}
         logs = [(server, run.terms[server.id]) for server in run.evidence.servers]
         logs += [(server, split(server)) for server in run.evidence.unassigned]
         self.logs = [list(self._stints(server, terms)) for server, terms in logs if terms]
@@ -57,6 +59,11 @@ class Courses:
         self.in_reign: dict[Reign | None, dict[int, list[Stint]]] = defaultdict(dict)
         for stint in (stint for stints in self.logs for stint in stints):
             self.in_reign[stint.reign].setdefault(stint.server, []).append(stint)
+
+    def departures(self, events: Iterable[ev.Event]) -> list[Departure]:
+        """Those that happen at any of these events."""
+        lines = dict.fromkeys((event.at.file, event.at.number) for event in events) if self._departures else {}
+        return [self._departures[line] for line in lines if line in self._departures]
 
     def _stints(self, server: Server, terms: list[Term]) -> Iterator[Stint]:
         for life in grouped(terms, by=("start", "unseen")):

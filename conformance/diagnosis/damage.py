@@ -29,7 +29,7 @@ class Damage(NamedTuple):
     def hole_within(self, after: int | None, last: int | None) -> Span | None:
         if after is None or last is None:
             return None
-        return next((hole for hole in self.holes if after < hole.first <= last), None)
+        return next((hole for hole in self.holes if after < hole.first and hole.last <= last), None)
 
     def blame(self, bug: releases.Bug, term: Term, story: str, event: ev.Event, at: Term | None = None) -> Cause | None:
         """`at` is the term in which the faulty code ran, if that was another server's."""
@@ -67,14 +67,23 @@ def _trunc_undone(damage: Damage, term: Term) -> Cause | None:
     told = f"was told to truncate to {sync.zxid:#x}"
     if read and read.zxid > sync.zxid:
         story = f"{told}, and then reloaded its snapshot of {read.zxid:#x}, which holds what it had just dropped"
+        if _taken_as_elect(term, read.zxid):
+            return damage.blame(releases.STALE_SNAPSHOT, term, story, read)
         if any(span.first <= read.zxid and sync.zxid < span.last for span in damage.lost):
             summary = f"As a result of the loss, server {term.server} {story}."
             return Cause("side-effect", summary, (cite(read, term.server, "shows it"),), (term.server,))
-        return damage.blame(releases.STALE_SNAPSHOT, term, story, read)
-    if read and loaded and loaded.zxid > sync.zxid:
+    elif read and loaded and loaded.zxid > sync.zxid:
         story = f"{told}, a zxid that its log lacks, and kept the next record, {loaded.zxid:#x}"
         return damage.blame(releases.TRUNC_KEEPS_ONE, term, story, loaded)
     return None
+
+
+def _taken_as_elect(term: Term, zxid: int) -> bool:
+    """Whether it took this snapshot on winning an election, in an epoch that it never established."""
+    earlier = term.previous
+    while earlier and all(event.zxid != zxid for event in earlier.all(ev.SnapshotWritten)):
+        earlier = earlier.previous
+    return bool(earlier and earlier.leads and earlier.serves_from is None)
 
 
 def _sync_claimed(damage: Damage, term: Term) -> Cause | None:
@@ -138,14 +147,22 @@ def _fuzzy_snap(damage: Damage, term: Term) -> Cause | None:
     return damage.blame(releases.NEWLEADER_BEFORE_SNAPSHOT, term, story, steps[1], reign.term if reign else None)
 
 
+def _failed_within(damage: Damage, server: int, hole: Span) -> bool:
+    """Then a failed write may have made the hole, and a file that was not collected only widened it."""
+    failed = (term for term in damage.courses.run.terms[server] if ev.ThreadDied in term.kinds)
+    return any(hole.first <= (_kept_memory(term) or 0) <= hole.last for term in failed)
+
+
 def _log_deleted(damage: Damage, term: Term) -> Cause | None:
-    for created in term.all(ev.TxnLogCreated) if damage.holes and ev.ThreadDied not in term.kinds else ():
+    """A log is announced before it is written. That it was shows in the next one, or in a restart from it."""
+    restarted = term.next and term.next.opening == "start" and ev.ThreadDied not in term.kinds
+    for created in term.all(ev.TxnLogCreated)[: None if restarted else -1] if damage.holes else ():
         hole = next((hole for hole in damage.holes if hole.first <= created.zxid <= hole.last), None)
         files = (f for disk in damage.courses.run.disks if disk.server == term.server for f in disk.directory.txn_logs)
-        if hole and all(file.zxid != created.zxid for file in files):
+        if hole and all(file.zxid != created.zxid for file in files) and not _failed_within(damage, term.server, hole):
             summary = (
-                f"A deleted transaction log. Server {term.server} wrote log.{created.zxid:x}, which is gone from its"
-                " data directory, and no snapshot makes up for it."
+                f"A deleted transaction log. Server {term.server} wrote log.{created.zxid:x}, which is not in its"
+                " data directory as given, and no snapshot makes up for it."
             )
             return Cause("deleted-log", summary, (cite(created, term.server, "creates it"),), (term.server,))
     return None

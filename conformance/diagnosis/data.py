@@ -4,9 +4,11 @@ An operator may delete a directory on the strength of this. So one is called red
 shown to hold its whole history, with the tail that is not known to be committed, and no decisive point was left open.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 
 from conformance.diagnosis.answers import Holding, Loss, State
+from conformance.evidence import events as ev
 from conformance.replay.disks import Disk
 from conformance.replay.lineage import counter_of, epoch_of, without
 from conformance.replay.notes import MAX_PATHS, listed, zxids
@@ -37,7 +39,9 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
         known = tuple(span for span in lost if span.variant < len(run.reigns.by_epoch.get(epoch_of(span.first), ())))
         pieces = list(run.reigns.pieces_of(known))
         files = tuple(dict.fromkeys(piece.file.name for piece in pieces))
-        paths = dict.fromkeys([*run.reigns.paths_of(known, MAX_PATHS), *(p for f in findings for p in f.paths)])
+        paths = dict.fromkeys(
+            [*run.reigns.paths_of(known, MAX_PATHS), *(p for f in findings for p in f.paths), *_written(run, lost)]
+        )
         summary = _lost(lost, sum(piece.last - piece.first + 1 for piece in pieces), files)
         return Loss("lost", summary, lost, tuple(paths)[:MAX_PATHS], files, differs)
     if damage := [finding for finding in result.findings if finding.property in _OF_ONE_COPY]:
@@ -48,6 +52,13 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
         )
         summary += " No leader is known to have begun without a committed transaction."
         return Loss("damaged", summary, (), tuple(paths)[:MAX_PATHS], (), differs)
+    if seen := _seen_by_clients_only(run):
+        summary = (
+            f"A client had seen zxid {seen.client_zxid:#x}, which is in no history that was given"
+            f" ({seen.at.file}:{seen.at.number}). Data was wiped or restored, newer files are missing, or that client"
+            " knew another ensemble."
+        )
+        return Loss("unknown", summary, first_difference=differs)
     if result.verdict != "conforms":
         because = "the run breaks the spec in another way" if result.findings else "the evidence is not enough"
         return Loss("unknown", f"No loss was found, but {because}.", first_difference=differs)
@@ -63,6 +74,26 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
         )
         summary += f" Failovers dropped {dropped:,} proposal{'s' * (dropped > 1)}, as they may; {told} of any."
     return Loss("none", summary)
+
+
+def _seen_by_clients_only(run: Run) -> ev.ClientAhead | None:
+    """All that is left of a history once every server is wiped. A mere follower, or a deposed leader, may just lag."""
+    newest = max(run.reigns.by_epoch, default=0)
+    for term in run.every_term():
+        for event in term.all(ev.ClientAhead):
+            epoch = epoch_of(event.client_zxid)
+            if epoch > newest or ((term.leads or term.standalone) and epoch <= epoch_of(event.server_zxid)):
+                return event
+    return None
+
+
+def _written(run: Run, lost: tuple[Span, ...]) -> Iterator[str]:
+    """Clients know the paths of transactions that survive nowhere, unless their zxids were used twice."""
+    once = [span for span in lost if len(run.reigns.by_epoch.get(epoch_of(span.first), ())) == 1]
+    for call in run.evidence.history or ():
+        if call.outcome == "ok" and call.zxid and not call.f.endswith("get"):
+            at = bisect_right(once, call.zxid, key=lambda span: span.first)
+            yield from [call.path] if at and call.zxid <= once[at - 1].last else []
 
 
 def _lost(lost: tuple[Span, ...], surviving: int, files: tuple[str, ...]) -> str:
@@ -114,6 +145,8 @@ class _Survey:
             advice = "KEEP IT: it holds some of what was lost."
         elif orphans:
             advice = f"Keep a copy: it alone holds {zxids(orphans)}, which a failover dropped."
+        elif state == "damaged":
+            advice = "Keep a copy before you replace it."
         elif state in ("complete", "behind") and (also_on := self._also_on(copy)):
             advice = f"Its history is also on {listed(also_on)}."
         else:

@@ -17,7 +17,7 @@ from conformance.evidence import events as ev
 from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import cite, listed, who
 from conformance.replay.reigns import Reign
-from conformance.replay.result import Departure, Result, Span
+from conformance.replay.result import Cite, Span
 from conformance.replay.terms import Term
 
 
@@ -30,18 +30,12 @@ class Handover(NamedTuple):
     """Each founder's terms, from its last service in `before` or earlier up to its first in `heir`."""
 
 
-def causes_of_loss(courses: Courses, result: Result, lost: Span) -> list[Cause]:
+def causes_of_loss(courses: Courses, lost: Span) -> list[Cause]:
     handover = _handover(courses, lost)
     if not handover:
         return []
-    departed = [cause for each in result.departures if (cause := _departed(handover, each))]
-    return (
-        [*_split(handover)]
-        or departed
-        or [*_truncated_ack(handover)]
-        or [*_emptied(handover)]
-        or [*_shortened(handover)]
-    )
+    signatures = (_split, _departed, _truncated_ack, _emptied, _shortened)
+    return next((causes for signature in signatures if (causes := list(signature(handover)))), [])
 
 
 def _handover(courses: Courses, lost: Span) -> Handover | None:
@@ -72,27 +66,31 @@ def _split(handover: Handover) -> Iterator[Cause]:
         yield Cause("member-lists", summary, (heir.sign, before.sign), tuple(sorted(founders(heir))))
 
 
-def _departed(handover: Handover, departure: Departure) -> Cause | None:
-    line = departure.evidence[0].file, departure.evidence[0].line
-    way = handover.ways.get(departure.server, [])
-    term = next((term for term in way if any((e.at.file, e.at.number) == line for e in term.events)), None)
-    if not term:
-        return None
-    story = f"{departure.summary} It then helped to establish epoch {handover.heir.epoch}."
-    if departure.action != "AdoptEpochEarly":
-        return Cause(
-            "wiped-disk" if departure.action == "LoseDisk" else "restored-disk",
-            f"{'A wiped' if departure.action == 'LoseDisk' else 'A restored'} disk. {story}",
-            departure.evidence,
-            (departure.server,),
-        )
-    courses = handover.courses
-    adopted = term.next.current_epoch if term.next else None
-    counted = any(departure.server in founders(reign) for reign in courses.run.reigns.by_epoch.get(adopted or 0, ()))
-    bugs = (releases.DIFF_IN_MEMORY, releases.DIFF_ONLY_QUEUED) if counted else (releases.EPOCH_BEFORE_DIFF,)
-    story += " Its leader had counted its ack of that sync." * counted
-    matches = (bug.cause(courses.releases.get(term), departure.server, story, *departure.evidence) for bug in bugs)
-    return next(filter(None, matches), None)
+def _departed(handover: Handover) -> Iterator[Cause]:
+    for term in (term for way in handover.ways.values() for term in way):
+        for departure in handover.courses.departures(term.events):
+            story = f"{departure.summary} It then helped to establish epoch {handover.heir.epoch}."
+            if departure.action == "LoseDisk":
+                yield Cause("wiped-disk", f"A wiped disk. {story}", departure.evidence, (term.server,))
+            elif departure.action == "AdoptEpochEarly":
+                yield from _adopted_early(handover.courses, term, story, departure.evidence)
+            elif handover.courses.releases.get(term.previous or term) or not _back_to_before_diff(term):
+                yield Cause("restored-disk", f"A restored disk. {story}", departure.evidence, (term.server,))
+
+
+def _back_to_before_diff(term: Term) -> bool:
+    """Older releases do this with no help from an operator."""
+    sync = term.previous.first(ev.SyncReceived) if term.previous else None
+    return bool(sync and sync.mode == "diff" and term.previous and (term.previous.zxid or 0) <= (term.zxid or 0))
+
+
+def _adopted_early(courses: Courses, term: Term, story: str, evidence: tuple[Cite, ...]) -> Iterator[Cause]:
+    """The early epoch alone lets it win an election. An early ack also lets its leader serve what only it has."""
+    adopted = courses.run.reigns.by_epoch.get(term.next.current_epoch or 0, []) if term.next else []
+    acked = term.serves_from is not None or any(term.server in founders(reign) for reign in adopted)
+    bugs = (releases.DIFF_IN_MEMORY, releases.DIFF_ONLY_QUEUED) if acked else (releases.EPOCH_BEFORE_DIFF,)
+    story += " It had acknowledged that sync." * acked
+    return filter(None, (bug.cause(courses.releases.get(term), term.server, story, *evidence) for bug in bugs))
 
 
 def _truncated_ack(handover: Handover) -> Iterator[Cause]:
@@ -112,14 +110,21 @@ def _truncated_ack(handover: Handover) -> Iterator[Cause]:
                 yield cause
 
 
+def _precedes_loss(handover: Handover, term: Term) -> bool:
+    """Whether it was a term of the epoch whose commits were lost, or of an earlier one."""
+    reign = handover.courses.run.reigns.joined.get(term)
+    return reign is not None and reign.order() <= handover.before.order()
+
+
 def _emptied(handover: Handover) -> Iterator[Cause]:
     """A container's log is often wiped along with its disk, so only a leader's log shows that it had data."""
     courses = handover.courses
     leaders = [reign.term for reign in courses.reigns[: courses.reigns.index(handover.before) + 1] if reign.term]
     had_data = {term.server for term in leaders} | {offer.learner for offer in every(leaders, ev.SyncStarted)}
     for server, way in handover.ways.items():
-        created = way[0].first(ev.EpochFileCreated)
-        if created and way[0].fresh and server in had_data and not courses.in_reign[handover.heir][server][0].previous:
+        since = way[1:] if _precedes_loss(handover, way[0]) else way
+        created = next((term.first(ev.EpochFileCreated) for term in since if term.fresh), None)
+        if created and server in had_data:
             summary = (
                 f"A wiped disk. Server {server} started on an empty data directory, though it had had data, and then"
                 f" helped to establish epoch {handover.heir.epoch}."
@@ -132,14 +137,17 @@ def _shortened(handover: Handover) -> Iterator[Cause]:
     run, ways = handover.courses.run, handover.ways
     if ways.keys() != founders(handover.heir) or any(every(way[1:-1], ev.SyncReceived) for way in ways.values()):
         return
-    restarts = {server: term for server, way in ways.items() for term in way[1:] if term.opening == "start"}
+    if not all(_precedes_loss(handover, way[0]) for way in ways.values()):
+        return
+    voted = {server: way for server, way in ways.items() if run.reigns.joined[way[0]] is handover.before}
+    restarts = {server: term for server, way in voted.items() for term in way[1:] if term.opening == "start"}
     commits = {server: every(way[:1], ev.SessionCommitted) for server, way in ways.items()}
     shown = {
         server: max((zxid for event in events for _, zxid in run.sessions.get(event.session, ())), default=0)
         for server, events in commits.items()
     }
     proven = [server for server, term in restarts.items() if term.zxid is not None and term.zxid < shown[server]]
-    suspects = proven or (list(restarts) if restarts.keys() == ways.keys() else [])
+    suspects = proven or (list(restarts) if restarts.keys() == voted.keys() else [])
     if not suspects:
         return
     configs = [file for server in run.evidence.servers if server.id in suspects for file in server.configs]
@@ -153,4 +161,4 @@ def _shortened(handover: Handover) -> Iterator[Cause]:
     summary = f"A disk went back in time: {names} restarted with less than it had logged. {how}"
     starts = (restarts[server].first(ev.ElectionStarted) or restarts[server].events[0] for server in suspects)
     evidence = tuple(cite(event, server, "restarts") for server, event in zip(suspects, starts, strict=True))
-    yield Cause("shortened-log" if unsynced else "restored-disk", summary, evidence, tuple(suspects))
+    yield Cause("disk-went-back", summary, evidence, tuple(suspects))

@@ -26,8 +26,8 @@ class Bug(Value):
         known = (
             self.name if self.name.startswith("ZOOKEEPER") else f"the bug that `zab check --variant {self.name}` shows"
         )
-        remedy = f"fixed in {fix}" if fix else f"not fixed as of {NEWEST}"
-        summary = f"{story} That matches {known}, which is in {release} and {remedy}."
+        remedy = f"{fix} fixes it" if fix else f"no release up to {NEWEST} fixes it"
+        summary = f"{story} That matches {known}, which {release} has; {remedy}."
         return Cause("bug", summary, evidence, (server,), self.name, fix)
 
 

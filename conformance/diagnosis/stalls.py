@@ -55,7 +55,7 @@ def stalls(courses: Courses) -> tuple[tuple[Stall, ...], list[Wait]]:
         if (waits := [wait for s in sorted(founders(reign)) for wait in _long(courses.in_reign[reign].get(s, []))])
     ]
     found += sorted(past, key=lambda each: max(wait.seconds or 0 for wait in each[1]))[-1:]
-    return tuple(_stall(courses.run, *each) for each in found), [wait for _, waits in found for wait in waits]
+    return tuple(_stall(courses, *each) for each in found), [wait for _, waits in found for wait in waits]
 
 
 def _set_back(terms: list[Term]) -> bool:
@@ -69,7 +69,8 @@ def _stuck(stint: Stint) -> bool:
         return True
     retries = len(every(terms, ev.ElectionTimedOut)) >= _RETRIES or len(stint.failed) >= 2
     seeking = _set_back(terms) or any(term.looking or term.role for term in terms)
-    fragment = terms[0].opening == "unseen" and not terms[0].looking and _set_back(terms[:1])
+    setbacks = sum(len(terms[0].kinds.get(kind, ())) for kind in (ev.ConnectFailed, ev.ElectionTimedOut))
+    fragment = terms[0].opening == "unseen" and not (terms[0].looking or terms[0].role) and setbacks >= 3
     return retries or fragment or (seeking and (_wait(terms).seconds or 0) >= LONG)
 
 
@@ -77,7 +78,7 @@ def _long(stints: list[Stint]) -> Iterator[Wait]:
     """What came after its last setback is the recovery, and would hide what was wrong."""
     if stints and _set_back(stints[0].terms):
         wait = _wait(stints[0].terms, serving=True)
-        if (wait.seconds or 0) >= LONG:
+        if wait.events and (wait.seconds or 0) >= LONG:
             yield wait
 
 
@@ -93,12 +94,14 @@ def _wait(terms: list[Term], serving: bool = False) -> Wait:
     return Wait(terms[0].server, terms[:-1] if serving else terms, events, elapsed)
 
 
-def _stall(run: Run, epoch: int | None, waits: list[Wait]) -> Stall:
+def _stall(courses: Courses, epoch: int | None, waits: list[Wait]) -> Stall:
+    run = courses.run
     running = [wait for wait in waits if not any(isinstance(event, ev.StartRefused) for event in wait.events)]
     heard = {wait.server: list(links(wait.server, wait.events, run.members.configured)) for wait in running}
     reasons = [remark for wait in waits for remark in logged_obstacles(wait.server, wait.events)]
     reasons += [remark for server, own in heard.items() for remark in _too_few(run, server, own)]
     reasons += _one_way(heard)
+    reasons += (Remark(each.summary, each.evidence) for wait in waits for each in courses.departures(wait.events))
     return Stall(
         epoch,
         tuple(wait.server for wait in waits),
@@ -150,6 +153,8 @@ def _attempts(wait: Wait) -> Iterator[Attempts]:
             by_stage[stopped[0]].append(stopped[1])
     if len(by_stage) > 1 and len(every(wait.terms[-1:], ev.ElectionTimedOut)) < _RETRIES:
         by_stage.pop("election", None)  # It has only just begun.
+    if len(by_stage["start"]) < 2:
+        del by_stage["start"]  # The reasons tell of it.
     for stage, events in by_stage.items():
         yield Attempts(wait.server, stage, len(events), _STAGES[stage], cite(events[-1], wait.server, "is the last"))
 

@@ -35,7 +35,7 @@ _REASONS = {
 def timeline(courses: Courses, result: Result) -> tuple[Era, ...]:
     if courses.run.standalone:
         return ()
-    marks = _Marks(result)
+    marks = _Marks(courses, result)
     reigns = [reign for reign in courses.reigns if reign.epoch > 0 and (reign.term or reign.variant == 0)]
     return tuple(_era(reign, courses.in_reign[reign], marks, reign is reigns[-1]) for reign in reigns)
 
@@ -52,25 +52,21 @@ def founders(reign: Reign) -> frozenset[int]:
 class _Marks:
     """Findings and departures, by where they happened."""
 
-    def __init__(self, result: Result) -> None:
-        self.departures = {(d.evidence[0].file, d.evidence[0].line): d for d in result.departures}
-        self.findings = [
-            (index, finding.evidence[0]) for index, finding in enumerate(result.findings) if finding.evidence
-        ]
-        self.lines = {(first.file, first.line) for _, first in self.findings if first.line} | self.departures.keys()
+    def __init__(self, courses: Courses, result: Result) -> None:
+        self.courses = courses
+        self.firsts = [(index, each.evidence[0]) for index, each in enumerate(result.findings) if each.evidence]
 
     def on(self, part: Part, epoch: int, stints: list[Stint]) -> Part:
-        events = (event for stint in stints for term in stint.terms for event in term.events) if self.lines else ()
-        here = dict.fromkeys(line for event in events if (line := (event.at.file, event.at.number)) in self.lines)
-        departures = (self.departures[line] for line in here if line in self.departures)
+        events = [event for stint in stints for term in stint.terms for event in term.events]
+        lines = {(event.at.file, event.at.number) for event in events} if self.firsts else set()
 
         def lies_here(first: Cite) -> bool:
             in_data = first.line is None and first.server == part.server and epoch_of(first.zxid or 0) == epoch
-            return in_data or (first.file, first.line) in here
+            return in_data or (first.file, first.line) in lines
 
         return part.but(
-            departures=tuple(Remark(each.summary, each.evidence) for each in departures),
-            findings=tuple(index for index, first in self.findings if lies_here(first)),
+            departures=tuple(Remark(each.summary, each.evidence) for each in self.courses.departures(events)),
+            findings=tuple(index for index, first in self.firsts if lies_here(first)),
         )
 
 
@@ -83,7 +79,7 @@ def _era(reign: Reign, stints: dict[int, list[Stint]], marks: _Marks, last: bool
     ended = _ending(reign.term, learners) if reign.term else None
     if not ended and not last:
         lost = _as_learners_saw_it(learners)
-        unknown = "the leader's log stops" if reign.term else "the leader's log is missing"
+        unknown = "not logged; the leader's log stops while it leads" if reign.term else "the leader's log is missing"
         ended = Remark(f"{unknown}; {lost.summary}", lost.evidence) if lost else Remark(unknown)
     return Era(
         reign.epoch,

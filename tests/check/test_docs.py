@@ -12,9 +12,11 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    "page", ["own-model.md", "neighbours.md", "check.md", "sessions.md", "recipes.md", "proofs.md"]
+    "page", ["own-model.md", "neighbours.md", "check.md", "sessions.md", "recipes.md", "proofs.md", "incident.md"]
 )
 def test_the_commands_print_what_the_page_shows(page, tutorial):
+    for folder in ("traces", "tests"):
+        (tutorial / folder).symlink_to(DOCS.parent / folder)
     blocks = re.findall(r"```console\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks
     for example in "".join(blocks).split("$ zab ")[1:]:

@@ -21,6 +21,8 @@ Row = tuple[Part, ...]
 _COLOURS = {"conforms": "green", "violates": "red", "inconclusive": "yellow"}
 _ANSWER_COLOURS = {"none": "green", "lost": "red", "damaged": "red", "unknown": "yellow"}
 _MARGIN = 13
+_UNDER: Part = ("", "")
+"""Opens a row that belongs to the one above."""
 
 
 @contextmanager
@@ -48,7 +50,8 @@ def show(replayed: Replayed, page: Page, in_full: bool = False) -> None:
         sections = [(label, rows) for label, each in group.items() if (rows := list(each))]
         for label, rows in sections:
             for index, row in enumerate(rows):
-                page.line(*row, label=(f"{label * (index == 0):<{_MARGIN}}", "bold"))
+                indent = 2 * (row[0] is _UNDER)
+                page.line(*row, label=(f"{label * (index == 0):<{_MARGIN + indent}}", "bold"))
         if sections:
             page.line()
     verdict = (f"{replayed.verdict.upper()}  ", f"bold {_COLOURS[replayed.verdict]}")
@@ -124,11 +127,12 @@ class _Printout:
         yield ((stall.summary, "bold red" if stall.until_epoch is None else ""),)
         yield from self._each(stall.reasons, 8, self._remark)
         for server in dict.fromkeys(stall.servers):
+            name = who(server) if len(stall.servers) > 1 else "it"
             tries = [words.attempts(each) for each in stall.attempts if each.server == server]
             heard = [link.summary for link in stall.links if link.server == server]
             if tries:
-                yield (f"  {who(server)} {'; '.join(tries)}",)
-            yield from ((f"  {who(server)} {summary}",) for summary in heard)
+                yield _UNDER, f"{name} {'; '.join(tries)}"
+            yield from ((_UNDER, f"{name} {summary}") for summary in heard)
 
     def _timeline(self) -> Iterator[Row]:
         shown = words.excerpt(self.replayed, self.most(8))
@@ -141,14 +145,14 @@ class _Printout:
         if era.before:
             failed = sum(part.failed_attempts for part in era.parts if part.server in era.before.servers)
             attempts = f"; {counted(failed, 'failed attempt')}" * bool(failed)
-            yield ((f"  {words.outage(era.before)}{attempts}", "yellow"),)
+            yield _UNDER, (f"{words.outage(era.before)}{attempts}", "yellow")
         joined = ", ".join(f"{part.server} by {words.syncs(part)}" for part in era.parts if part.syncs)
         yield (f"epoch {era.epoch}: ", "bold"), words.reign(era), f"; synced {joined}" * bool(joined)
         told = {cause.evidence[0] for cause in self.diagnosis.causes}
         departures = [each for part in era.parts for each in part.departures if each.evidence[0] not in told]
-        yield from self._each(departures, 2, lambda each: self._remark(each.but(summary=f"  {each.summary}")))
+        yield from self._each(departures, 2, lambda each: [(_UNDER, *row) for row in self._remark(each)])
         if era.ended:
-            yield (f"  ended: {era.ended.summary}",)
+            yield _UNDER, f"ended: {era.ended.summary}"
 
     def _alarming(self) -> Iterator[Row]:
         alarms = [alarm for alarm in self.diagnosis.alarms if not alarm.normal]
@@ -173,13 +177,18 @@ class _Printout:
         yield (f"{finding.property}: ", "bold red"), self.names.short(finding.summary)
         quotes = {(quote.file, quote.line): f": {quote.text}" for quote in self.diagnosis.quotes}
         for cite in finding.evidence[: self.most(1)]:
-            yield ("  at ", "dim"), self.names.place(cite), quotes.get((cite.file, cite.line or 0), f": {cite.note}")
-        yield ("  spec ", "dim"), finding.allowed
+            yield (
+                _UNDER,
+                ("at ", "dim"),
+                self.names.place(cite),
+                quotes.get((cite.file, cite.line or 0), f": {cite.note}"),
+            )
+        yield _UNDER, ("spec ", "dim"), finding.allowed
         if finding.zxids:
             paths = f"; paths {words.some(finding.paths, self.most(3))}" * bool(finding.paths)
-            yield ("  zxids ", "dim"), words.spans(finding.zxids, self.most(3)), paths
+            yield _UNDER, ("zxids ", "dim"), words.spans(finding.zxids, self.most(3)), paths
         elif finding.paths:
-            yield ("  paths ", "dim"), words.some(finding.paths, self.most(3))
+            yield _UNDER, ("paths ", "dim"), words.some(finding.paths, self.most(3))
 
     def _checked(self) -> Iterator[Row]:
         if self.result.checked:

@@ -74,18 +74,14 @@ def render(replayed: Replayed, spec_dir: Path | None = None) -> str:
 def _forks(replayed: Replayed) -> list[tuple[str, Fork]]:
     """Each with its kind, the harmful ones first. A directory that keeps a dropped proposal repeats that fork."""
     damaged = {holding.server for holding in replayed.diagnosis.holdings if holding.state == "damaged"}
-    lost = {span.first for span in replayed.diagnosis.loss.zxids}
+    lost = {(span.first, span.variant): span for span in replayed.diagnosis.loss.zxids}
     found: dict[tuple[int, int, int], tuple[str, Fork]] = {}
     for fork in replayed.result.forks:
         first = fork.left.spans[0]
-        kind = (
-            "lost"
-            if first.first in lost
-            else "wrong"
-            if damaged & set(fork.left.servers) and _in_use(replayed, fork)
-            else "dropped"
-        )
-        found.setdefault((fork.after, first.first, first.variant), (kind, fork))
+        kind, left = "wrong" if damaged & set(fork.left.servers) and _in_use(replayed, fork) else "dropped", fork.left
+        if spans := tuple(filter(None, (lost.get((span.first, span.variant)) for span in left.spans))):
+            kind, left = "lost", left.but(spans=spans)
+        found.setdefault((fork.after, first.first, first.variant), (kind, fork.but(left=left)))
     return sorted(found.values(), key=lambda each: each[0] == "dropped")
 
 

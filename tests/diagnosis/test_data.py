@@ -1,0 +1,99 @@
+"""Did we lose data, and which copy is good?"""
+
+import pytest
+
+from conformance.evidence import events as ev
+from tests.diagnosis.diagnosed import recording, replayed
+from tests.replay.recorded import ends, evidence, without
+from tests.replay.story import Story
+from tests.support.recordings import label, names
+
+
+def states(judged):
+    return [(holding.state, holding.keep) for holding in judged.diagnosis.holdings]
+
+
+@pytest.mark.parametrize("name", names())
+def test_the_answer_fits_the_label(name):
+    loss, expected = recording(name).diagnosis.loss, label(name)
+    if expected["verdict"] == "conforms":
+        assert (loss.answer, loss.first_difference) == ("none", None)
+    else:
+        assert loss.answer in (["lost"] if expected["property"] == "committed-lost" else ["lost", "damaged"])
+        assert loss.first_difference
+
+
+@pytest.mark.parametrize("name", names())
+def test_a_directory_is_redundant_only_beside_a_sound_one(name):
+    holdings = {holding.server: holding for holding in recording(name).diagnosis.holdings}
+    for holding in holdings.values():
+        assert holding.keep == (not holding.also_on)
+        assert holding.keep or not (holding.only_copy_of or holding.holds_lost or holding.state == "damaged")
+        assert all(holdings[other].state != "damaged" and other != holding.server for other in holding.also_on)
+
+
+def test_a_loss_names_its_zxids_its_paths_and_the_only_copy():
+    judged = recording("zk4643-3.9.1")
+    loss = judged.diagnosis.loss
+    assert (ends(loss.zxids), loss.paths) == ([(0x100000005, 0x100000007)], ("/app/x", "/app/a"))
+    assert loss.first_difference == 0x100000005
+    assert [name.split("/")[-4:] for name in loss.survives_in] == [["zk3", "data", "version-2", "log.100000001"]]
+    assert states(judged) == [("complete", False), ("complete", False), ("complete", True)]
+
+
+def test_clients_know_the_paths_of_what_survives_nowhere():
+    loss = recording("wipe-ghost-3.8.0").diagnosis.loss
+    assert (loss.survives_in, loss.paths[0]) == ((), "/n/lost0")
+
+
+def test_a_snapshot_that_holds_lost_writes_is_kept():
+    third = recording("wipe-ghost-3.8.0").diagnosis.holdings[2]
+    assert (third.only_copy_of, third.holds_lost) == ((), True)
+
+
+def test_two_copies_of_what_was_lost_are_both_kept():
+    assert states(recording("split-brain-grow-3.8.0"))[:3] == [("diverged", True)] * 2 + [("complete", False)]
+
+
+def test_a_hole_is_damage_to_one_copy():
+    judged = recording("deleted-log-3.8.0")
+    assert (judged.diagnosis.loss.answer, judged.diagnosis.loss.first_difference) == ("damaged", 0x100000013)
+    assert [holding.also_on for holding in judged.diagnosis.holdings] == [(), (3,), (2,)]
+
+
+def test_the_newest_of_live_copies_is_kept():
+    assert [keep for _, keep in states(recording("live-copy-3.8.0"))] == [False, True, False]
+
+
+def test_a_dropped_proposal_is_kept_unless_clients_show_that_it_was_not_acknowledged():
+    given = evidence("staletail-3.9.5")
+    assert not any(keep for _, keep in states(replayed(given)))
+    (kept,) = (each for each in replayed(without(given, "history")).diagnosis.holdings if each.keep)
+    assert "which a failover dropped" in kept.summary
+
+
+def test_nothing_is_called_good_or_redundant_while_a_server_is_missing():
+    given = evidence("leader-kill-3.8.0")
+    judged = replayed(given.but(servers=given.servers[:2]))
+    assert (judged.diagnosis.loss.answer, states(judged)) == ("unknown", [("unknown", True)] * 2)
+
+
+def test_a_directory_with_files_missing_vouches_for_no_other():
+    given = evidence("purged-gz-3.8.0")
+    bare = (server.but(data=server.data.but(snapshots=())) for server in given.servers[1:])
+    assert states(replayed(given.but(servers=(given.servers[0], *bare))))[0][1]
+
+
+def test_logs_alone_do_not_say_that_nothing_was_lost():
+    assert replayed(without(evidence("leader-kill-3.8.0"), "data")).diagnosis.loss.answer == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("server", "seen", "answer"), [(1, 0x900000001, "unknown"), (3, 0x100000007, "unknown"), (1, 0x100000001, "none")]
+)
+def test_a_client_that_has_seen_more_than_the_ensemble_is_a_sign_of_loss(tmp_path, server, seen, answer):
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.members[server].log(ev.ClientAhead, seen, 0x100000000)
+    assert replayed(story.evidence(tmp_path)).diagnosis.loss.answer == answer
