@@ -20,15 +20,15 @@ FREE_EXPANSION = 256 << 20
 MAX_RATIO = 100
 
 
-def expand(stream: IO[bytes], name: str) -> Iterator[bytes]:
-    """The file's plain bytes, in chunks."""
+def expand(stream: IO[bytes], name: str, bounded: bool = True) -> Iterator[bytes]:
+    """The file's plain bytes, in chunks. A server reads its own without the bound, or it could not start on them."""
     source = _Counted(stream)
     read = _gunzip if name.endswith(".gz") else _unsnappy if name.endswith(".snappy") else _plain
     total = 0
     try:
         for chunk in read(source):
             total += len(chunk)
-            if total > max(FREE_EXPANSION, MAX_RATIO * source.count):
+            if bounded and total > max(FREE_EXPANSION, MAX_RATIO * source.count):
                 raise TooLarge(f"it expands to over {FREE_EXPANSION >> 20} MiB and over {MAX_RATIO} times its size")
             yield chunk
     except EOFError:

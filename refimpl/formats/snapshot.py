@@ -144,9 +144,9 @@ class ImageParser:
             return False
 
 
-def read_snapshot(stream: IO[bytes], name: str) -> Snapshot:
+def read_snapshot(stream: IO[bytes], name: str, bounded: bool = True) -> Snapshot:
     """Read and verify a snapshot file. Its `name` says how it is compressed."""
-    chunks = expand(stream, name)
+    chunks = expand(stream, name, bounded)
     head = _at_least(len(_FILE_HEADER), b"", chunks)
     if not MAGIC.startswith(head[:4]):
         raise Foreign("not a ZooKeeper snapshot: it does not start with ZKSN")

@@ -88,7 +88,7 @@ class Storage:
             self._journal.info("FileSnap", f"Reading snapshot {path}")
             try:
                 with path.open("rb") as stream:
-                    snapshot = read_snapshot(stream, path.name)
+                    snapshot = read_snapshot(stream, path.name, bounded=False)
                 return Tree(snapshot.nodes, snapshot.sessions, zxid), unreadable
             except FormatError as error:
                 self._journal.warn("FileSnap", f"problem reading snap file {path}\njava.io.IOException: {error}")

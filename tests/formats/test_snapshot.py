@@ -75,6 +75,7 @@ def test_expansion_is_limited(monkeypatch):
     bomb = Snapshot({}, {"/": Node()} | {f"/{n}": Node(bytes(1 << 20)) for n in range(16)})
     with pytest.raises(TooLarge):
         read(written(bomb, NAMES[1]), NAMES[1])
+    assert read_snapshot(io.BytesIO(written(bomb, NAMES[1])), NAMES[1], bounded=False).nodes == bomb.nodes
     with pytest.raises(TooLarge):
         read(written(name=NAMES[2])[:16] + INT.pack(6) + b"\xff\xff\xff\xff\x07\0", NAMES[2])
 
