@@ -12,7 +12,7 @@ from model_check.models.service import wire
 from model_check.models.service.setup import Setup
 from refimpl.value import Value
 
-SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners"})
+SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners", "keeper"})
 SESSION_FIELDS = frozenset({"session", "connection", "timers"})
 
 
@@ -24,6 +24,8 @@ class Renaming:
 
     def rename(self, value: Any, field: str = "") -> Any:
         """A field's name says what its numbers stand for. Every map is keyed by session."""
+        if field == "touches":
+            return tuple(sorted((self.sessions[session], timeout) for session, timeout in value))
         if isinstance(value, Value):
             return type(value)(*(self.renamed(getattr(value, name), name) for name in value.__struct_fields__))
         if isinstance(value, tuple | frozenset):
@@ -42,4 +44,5 @@ def symmetries(setup: Setup) -> Iterator[Symmetry]:
     for learners, clients in orders:
         renaming = Renaming(dict(enumerate((1, *learners), 1)), dict(enumerate(clients, 1)))
         cells = {name(a): name(b) for name in (wire.server, wire.uplink) for a, b in renaming.servers.items()}
-        yield Symmetry(cells | {wire.client(a): wire.client(b) for a, b in renaming.sessions.items()}, renaming.rename)
+        cells |= {wire.client(a): wire.client(b) for a, b in renaming.sessions.items()}
+        yield Symmetry(cells, renaming.rename, renames_inputs=True)
