@@ -18,6 +18,13 @@ spec_option = click.option(
 )
 
 
+def seconds(text: str) -> float:
+    """A time limit. click.FloatRange would let nan through."""
+    if not 0 < float(text) <= 10**6:
+        raise ValueError(f"{text} is not above 0 and at most 1,000,000")
+    return float(text)
+
+
 def provenance(spec_dir: Path | None = None) -> dict[str, str]:
     """What someone needs to reproduce a cited result."""
     from importlib.metadata import version

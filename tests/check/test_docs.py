@@ -12,7 +12,17 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    "page", ["own-model.md", "neighbours.md", "check.md", "sessions.md", "recipes.md", "proofs.md", "incident.md"]
+    "page",
+    [
+        "own-model.md",
+        "neighbours.md",
+        "check.md",
+        "sessions.md",
+        "recipes.md",
+        "proofs.md",
+        "../README.md",
+        "incident.md",
+    ],
 )
 def test_the_commands_print_what_the_page_shows(page, tutorial):
     for folder in ("traces", "tests"):

@@ -99,5 +99,6 @@ def test_one_claim_is_explained_and_exported(id, answers, tmp_path):
 
 def test_bad_requests_are_refused(tmp_path):
     assert "zxid-order" in refusal("prove", "zxid-ordre")
+    assert "nan" in refusal("prove", "--time-limit", "nan")
     assert "one claim" in refusal("prove", "--smtlib", tmp_path / "all.smt2")
     assert "claim.smt2" in refusal("prove", "zxid-order", "--smtlib", tmp_path / "missing" / "claim.smt2")

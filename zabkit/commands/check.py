@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from zabkit.outcome import EXIT_CODES, json_option, print_json, spec_option
+from zabkit.outcome import EXIT_CODES, json_option, print_json, seconds, spec_option
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -75,7 +75,7 @@ def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tup
 @spec_option
 @click.option("--config", type=_INPUT, metavar="FILE.cfg", help="For a .tla file. Default: the .cfg beside it.")
 @click.option("--no-reduce", is_flag=True, help="Visit every state: no symmetry or partial-order reduction.")
-@click.option("--time-limit", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Then stop, incomplete.")
+@click.option("--time-limit", type=seconds, metavar="SECONDS", help="Then stop, incomplete.")
 @click.option("--memory", type=_size, metavar="SIZE", help="Spill to disk beyond this, as 1GB.")
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Threads. Default: all cores.")
 @click.option(

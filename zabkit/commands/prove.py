@@ -4,7 +4,7 @@ from typing import TextIO
 
 import click
 
-from zabkit.outcome import EXIT_CODES, json_option, print_json
+from zabkit.outcome import EXIT_CODES, json_option, print_json, seconds
 
 
 @click.command("prove")
@@ -13,7 +13,7 @@ from zabkit.outcome import EXIT_CODES, json_option, print_json
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="The solver's random seed.")
 @click.option(
     "--time-limit",
-    type=click.FloatRange(0, 10**6, min_open=True),
+    type=seconds,
     default=60,
     metavar="SECONDS",
     help="For each question put to the solver. A claim that hits it is unknown.",
