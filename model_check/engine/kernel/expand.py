@@ -49,7 +49,7 @@ from model_check.engine.kernel.space import (
     Output,
     Recent,
 )
-from model_check.engine.kernel.steps import append, key_of, make_room, run, slot, want
+from model_check.engine.kernel.steps import append, key_of, make_room, run, scout, slot, want
 from model_check.engine.kernel.tables import Tables, find
 from model_check.engine.layout import (
     AT_REST,
@@ -126,6 +126,7 @@ def _take(tables: Tables, batch: Batch, recent: Recent, out: Output, mode: Mode,
     for step in range(steps):
         keys[step] = key_of(batch, recent, moves[step])
         prefetch(known, slot(keys[step]) * STEP_WORDS)
+    scout(tables, batch, recent, steps)
     count = statuses = 0
     for step in range(steps):
         at, state = slot(keys[step]) * STEP_WORDS, moves[step] >> STATE_SHIFT

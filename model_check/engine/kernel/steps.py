@@ -9,7 +9,7 @@ key always covers every cell that its step did read.
 
 from typing import Any
 
-from model_check.engine.kernel.machine import add_lines, copy_line, inner, raw, sum_where, xor_lines
+from model_check.engine.kernel.machine import add_lines, copy_line, inner, prefetch, raw, sum_where, xor_lines
 from model_check.engine.kernel.space import (
     BUSY,
     CHANGE,
@@ -28,7 +28,7 @@ from model_check.engine.kernel.space import (
     Output,
     Recent,
 )
-from model_check.engine.kernel.tables import Tables, find
+from model_check.engine.kernel.tables import Tables, find, home
 from model_check.engine.layout import (
     BACKLOG,
     BOUND,
@@ -123,6 +123,27 @@ def _cascade(tables: Tables, recent: Recent, out: Output, row: int, state: int) 
             return UNKNOWN, head, 0
         tail = append(queue, tail, raw(tables.signals), sent, 0)
     return 0, head, change
+
+
+@inner
+def _likely_place(tables: Tables, batch: Batch, move: int, signal: int) -> int:
+    value = raw(batch.rows)[(move >> STATE_SHIFT) * batch.rows.shape[1] + (signal >> CELL_SHIFT & CELL)]
+    return home(value << SIGNAL_BITS | signal & SIGNAL, len(tables.reactions)) * REACTION_WORDS
+
+
+@inner
+def scout(tables: Tables, batch: Batch, recent: Recent, steps: int) -> None:
+    """Fetch the first two reactions of each step that will have to be run. They are rare, so not in any cache."""
+    reactions, missing, count = raw(tables.reactions), raw(batch.taken), 0
+    for step in range(steps):
+        missing[count] = raw(batch.moves)[step]
+        count += raw(recent.steps)[slot(raw(batch.keys)[step]) * STEP_WORDS + KEY] != raw(batch.keys)[step]
+    for index in range(count):
+        prefetch(reactions, _likely_place(tables, batch, missing[index], missing[index]))
+    for index in range(count):
+        sent = reactions[_likely_place(tables, batch, missing[index], missing[index]) + 3]
+        if sent >> LENGTH_SHIFT & LENGTH:
+            prefetch(reactions, _likely_place(tables, batch, missing[index], raw(tables.signals)[sent >> START_SHIFT]))
 
 
 @inner

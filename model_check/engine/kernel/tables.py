@@ -26,9 +26,14 @@ class Tables(NamedTuple):
 
 
 @inner
+def home(key: int, slots: int) -> int:
+    return int(scale(key * GOLDEN, slots))
+
+
+@inner
 def find(table: Any, slots: int, width: int, key: int) -> int:
     """Where the entry with this key starts, or the complement of where it would."""
-    slot = int(scale(key * GOLDEN, slots))
+    slot = home(key, slots)
     while True:
         found = observe(table, slot * width)
         if found == key:
