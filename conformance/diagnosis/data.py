@@ -129,6 +129,7 @@ class _Survey:
         self.run, self.lost = run, lost
         self.copies = list(zip(result.copies, run.disks, strict=True))
         self.unread = any(each.decisive for each in result.not_checked)
+        self.to_fetch = {each.fetch for each in result.not_checked if each.fetch}
         dropped = [epoch.dropped for epoch in result.epochs if epoch.dropped]
         self.maybe_acknowledged = tuple(dropped if run.evidence.history is None else ())
 
@@ -155,13 +156,15 @@ class _Survey:
         return Holding(copy.server, copy.directory, state, copy.only_copy_of, holds_lost, not also_on, also_on, summary)
 
     def _also_on(self, copy: Copy) -> tuple[int, ...]:
-        good = (other for other, disk in self.copies if other is not copy and other.sound and _self_contained(disk))
+        good = (
+            other for other, disk in self.copies if other is not copy and other.sound and self._self_contained(disk)
+        )
         return () if self.unread else tuple(each.server for each in good if not without(copy.history, each.history))
 
     def _state(self, copy: Copy, disk: Disk) -> tuple[State, str]:
         if copy.server in self.run.notes.unsound:
             return "damaged", "Its data is wrong: do not copy from it, or let it lead."
-        if not copy.sound or not _self_contained(disk):
+        if not copy.sound or not self._self_contained(disk):
             return "unknown", "Some of its files are missing or unreadable."
         if _common(self.lost, copy.strays):
             return "diverged", "It is on the history that the last leader left."
@@ -173,12 +176,11 @@ class _Survey:
             return "unknown", f"It ends at {copy.history[-1].last:#x}; what is left open may hide later commits."
         return "complete", f"It has all {'commits of the last leader' if self.lost else 'known commits'}."
 
-
-def _self_contained(disk: Disk) -> bool:
-    """Without a snapshot, a directory recovers only what its logs hold."""
-    if disk.snapshots:
-        return disk.snapshots[-1].path.stat().st_size > 0
-    return not disk.pieces or (epoch_of(disk.pieces[0].first) <= 1 and counter_of(disk.pieces[0].first) == 1)
+    def _self_contained(self, disk: Disk) -> bool:
+        """Whether its newest snapshot could be read or, if it has none, its logs go back to the beginning."""
+        if disk.snapshots:
+            return not any(fetch.endswith(disk.snapshots[-1].name) for fetch in self.to_fetch)
+        return all(epoch_of(p.first) <= 1 and counter_of(p.first) == 1 for p in disk.pieces[:1])
 
 
 def _held(copy: Copy, disk: Disk) -> list[Span]:

@@ -74,14 +74,18 @@ def _departed(handover: Handover) -> Iterator[Cause]:
                 yield Cause("wiped-disk", f"A wiped disk. {story}", departure.evidence, (term.server,))
             elif departure.action == "AdoptEpochEarly":
                 yield from _adopted_early(handover.courses, term, story, departure.evidence)
-            elif handover.courses.releases.get(term.previous or term) or not _back_to_before_diff(term):
+            elif not _may_be_unlogged_diff(handover.courses, term):
                 yield Cause("restored-disk", f"A restored disk. {story}", departure.evidence, (term.server,))
 
 
-def _back_to_before_diff(term: Term) -> bool:
-    """Older releases do this with no help from an operator."""
-    sync = term.previous.first(ev.SyncReceived) if term.previous else None
-    return bool(sync and sync.mode == "diff" and term.previous and (term.previous.zxid or 0) <= (term.zxid or 0))
+def _may_be_unlogged_diff(courses: Courses, term: Term) -> bool:
+    """Older releases go back to before their last DIFF with no help from an operator."""
+    synced = term.previous
+    sync = synced.first(ev.SyncReceived) if synced else None
+    if not synced or not sync or sync.mode != "diff" or (term.zxid or 0) < (synced.zxid or 0):
+        return False
+    release = courses.releases.get(synced)
+    return release is None or releases.EPOCH_BEFORE_DIFF.affects(release)
 
 
 def _adopted_early(courses: Courses, term: Term, story: str, evidence: tuple[Cite, ...]) -> Iterator[Cause]:
@@ -124,7 +128,7 @@ def _emptied(handover: Handover) -> Iterator[Cause]:
     for server, way in handover.ways.items():
         since = way[1:] if _precedes_loss(handover, way[0]) else way
         created = next((term.first(ev.EpochFileCreated) for term in since if term.fresh), None)
-        if created and server in had_data:
+        if created and server in had_data and not way[-1].zxid:
             summary = (
                 f"A wiped disk. Server {server} started on an empty data directory, though it had had data, and then"
                 f" helped to establish epoch {handover.heir.epoch}."

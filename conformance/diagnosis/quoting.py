@@ -7,8 +7,8 @@ struck out: a quote has only the words that the grammar of messages knows, and a
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from itertools import groupby
+from time import gmtime, strftime
 
 from conformance.diagnosis.answers import Quote
 from conformance.evidence import events as ev
@@ -36,8 +36,8 @@ def why(event: ev.Event) -> str | None:
 def clock(line: ev.Line) -> str | None:
     if line.time is None:
         return None
-    moment = datetime.fromtimestamp(line.time, UTC).isoformat(" ", "milliseconds").removesuffix("+00:00")
-    return moment if line.dated else moment.partition(" ")[2]
+    whole, millis = divmod(round(line.time * 1000), 1000)
+    return strftime("%Y-%m-%d " * line.dated + f"%H:%M:%S.{millis:03}", gmtime(whole))
 
 
 def quotes(evidence: Evidence, cites: Iterable[Cite], context: int = 0) -> tuple[Quote, ...]:

@@ -85,6 +85,15 @@ def test_a_wipe_is_found_though_the_log_went_with_the_disk():
     assert [(cause.kind, cause.servers) for cause in judged.diagnosis.causes] == [("wiped-disk", (2,))]
 
 
+def test_an_unlogged_diff_is_not_taken_for_a_restored_disk():
+    given = evidence("zk4646-3.9.1")
+    events = given.servers[0].events
+    diff = next(at for at, e in enumerate(events) if isinstance(e, ev.SyncReceived) and e.zxid == 0x100000005)
+    judged = replayed(given.but(servers=(given.servers[0].but(events=events[diff - 4 :]), *given.servers[1:])))
+    assert judged.verdict == "violates"
+    assert named(judged) in ([], ["ZOOKEEPER-4646"])
+
+
 def test_force_sync_is_named_only_where_it_is_off():
     assert "forceSync=no" in recording("lost-tail-3.8.0").diagnosis.causes[0].summary
     assert "forceSync" not in recording("restore-backup-3.8.0").diagnosis.causes[0].summary

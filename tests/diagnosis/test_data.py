@@ -6,7 +6,8 @@ from conformance.evidence import events as ev
 from tests.diagnosis.diagnosed import recording, replayed
 from tests.replay.recorded import ends, evidence, without
 from tests.replay.story import Story
-from tests.support.recordings import label, names
+from tests.support.recordings import label, names, unpack
+from zabkit.replaying import replay
 
 
 def states(judged):
@@ -97,3 +98,11 @@ def test_a_client_that_has_seen_more_than_the_ensemble_is_a_sign_of_loss(tmp_pat
     story.write(1, 2)
     story.members[server].log(ev.ClientAhead, seen, 0x100000000)
     assert replayed(story.evidence(tmp_path)).diagnosis.loss.answer == answer
+
+
+def test_a_directory_whose_newest_snapshot_is_cut_short_vouches_for_no_other(tmp_path):
+    run = unpack("purged-gz-3.8.0", tmp_path)
+    newest = max(run.glob("zk2/data/version-2/snapshot.*"), key=lambda path: int(path.suffixes[0][1:], 16))
+    newest.write_bytes(newest.read_bytes()[:100])
+    first, second, _ = replay(run).diagnosis.holdings
+    assert (second.state, 2 in first.also_on) == ("unknown", False)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from conformance.diagnosis.quoting import clock
 from conformance.evidence import events as ev
 from tests.diagnosis.diagnosed import recording, replayed, with_events
 from tests.replay.recorded import evidence, without
@@ -111,3 +112,15 @@ def test_a_digest_mismatch_is_normal_only_at_a_snapshots_own_zxid(zxid, normal):
     story.members[1].log(ev.SnapshotDigest, 0x100000001)
     story.members[1].log(ev.DigestMismatch, zxid)
     assert [alarm.normal for alarm in replayed(story.evidence()).diagnosis.alarms] == [normal]
+
+
+@pytest.mark.parametrize(
+    ("time", "dated", "shown"),
+    [
+        (1709633702.114, True, "2024-03-05 10:15:02.114"),
+        (86400.5, False, "00:00:00.500"),
+        (253402344000, True, "10000-"),
+    ],
+)
+def test_any_time_can_be_shown(time, dated, shown):
+    assert clock(ev.Line("zk.log", 1, time, dated)).startswith(shown)
