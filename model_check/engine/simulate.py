@@ -1,12 +1,12 @@
 """Seeded random walks, for bounds at which no search could finish, and the shrinking of what they find.
 
 At such bounds most reactions are new, so the time goes to the model's own code and a kernel would gain nothing.
-Walks that pick moves evenly all look alike, and spend their faults at once. So each walk draws a temperament first:
-how slow each cell is, and how rare faults and optional moves are.
+Walks that pick moves evenly all look alike, and spend their faults at once. So a walk has moods, each of which lasts
+a while: how slow each cell is, how rare faults are, and which inputs all cells favour, so that they come to agree.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import count
 
 from model_check.engine.layout import (
@@ -27,6 +27,7 @@ from model_check.engine.traces import fault_in, follow, judged
 from model_check.engine.watch import Counts, Watch
 
 DEFAULT_WALKS = 1000
+MOOD_STEPS = 60  # on average
 
 Row = tuple[int, ...]
 Path = list[tuple[int, Row]]  # each move, with where it leads
@@ -69,6 +70,23 @@ class Walker:
 
     def signals(self, path: Path) -> list[Signal]:
         return [self.memo.signals[move & SIGNAL] for move, _ in path]
+
+
+class Mood:
+    """How soon each move tends to come."""
+
+    def __init__(self, dice: random.Random, memo: Memo) -> None:
+        self._dice, self._signals = dice, memo.signals
+        self._cells = [dice.choice((1, 1, 1, 5, 25)) for _ in memo.initial]
+        self._urges = {FAIR: 1, OPTIONAL: dice.choice((1, 3, 10)), FAULT: dice.choice((3, 30, 300, 3000))}
+        self._inputs: dict[Hashable, float] = {}
+        self._moves: dict[int, float] = {}
+
+    def delay(self, move: int) -> float:
+        if move not in self._moves:
+            slowness = self._inputs.setdefault(self._signals[move & SIGNAL].input, 100 ** self._dice.random())
+            self._moves[move] = slowness * self._cells[move >> CELL_SHIFT] * self._urges[move & URGE]
+        return self._moves[move] * self._dice.expovariate(1)
 
 
 class Simulation:
@@ -116,8 +134,7 @@ class Simulation:
 
     def _walk(self, dice: random.Random) -> Path:
         walker, row = self._walker, self._walker.start
-        slowness = [dice.choice((1, 1, 1, 5, 25)) for _ in row]
-        rarity = {FAIR: 1, OPTIONAL: dice.choice((1, 3, 10)), FAULT: dice.choice((2, 8, 30, 120))}
+        mood = Mood(dice, walker.memo)
         path: Path = []
         self._walks += 1
         while True:
@@ -126,7 +143,9 @@ class Simulation:
                 self._witnesses[id] = walker.signals(path)
             if len(path) == self._options.walk_depth or walker.memo.failure or self._should_stop():
                 return path
-            moves.sort(key=lambda move: dice.expovariate(1) * slowness[move >> CELL_SHIFT] * rarity[move & URGE])
+            if dice.random() < 1 / MOOD_STEPS:
+                mood = Mood(dice, walker.memo)
+            moves.sort(key=mood.delay)
             outcomes = ((move, walker.take(row, move)) for move in moves)
             step = next(((move, to) for move, to in outcomes if isinstance(to, tuple) and to != row), None)
             if step is None or walker.memo.failure:
