@@ -92,7 +92,7 @@ def _from_disks(run: Run, reign: Reign, hints: list[Hint], delivered: Point) -> 
     reign.guessed = not (reign.epoch == 1 and 0 not in run.reigns.by_epoch and votes and best == ORIGIN)
     innocent = [point for point, _ in ranked if point.includes(delivered)]
     reign.witnesses = dict(ranked)[innocent[0]] if innocent else 0
-    if not innocent and votes > 1:
+    if ranked and not innocent:
         run.notes.leave_open(
             f"Epoch {reign.epoch} seems to begin after {best.zxid:#x}, without the committed {delivered.zxid:#x}."
             " Either that was lost, or transaction logs are missing.",

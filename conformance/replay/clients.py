@@ -13,6 +13,7 @@ from collections import defaultdict
 from itertools import accumulate
 from zlib import crc32
 
+from conformance.evidence import events as ev
 from conformance.evidence.model import Operation
 from conformance.replay.commits import record_commit
 from conformance.replay.disks import operations
@@ -50,7 +51,9 @@ class Clients:
         """Any zxid in an answer was committed. This comes before reigns are linked."""
         newest = max(self.run.reigns.by_epoch, default=0)
         reached: dict[int | None, int] = {}
-        for operation in (operation for operation in self.answered if (operation.zxid or 0) > 0):
+        # In read-only mode a server shows its whole log, committed or not.
+        read_only = any(term.noticed(ev.Kind.READ_ONLY) for term in self.run.every_term())
+        for operation in (each for each in (self.writes if read_only else self.answered) if (each.zxid or 0) > 0):
             zxid, where = operation.zxid or 0, _cite(operation, "is the answer")
             if epoch_of(zxid) > newest:
                 what = f"Clients were answered in epoch {epoch_of(zxid)}, which no server's files reach."

@@ -21,13 +21,18 @@ Holdings = dict[Reign, dict[int, tuple[int, Cite]]]
 SessionEvent = ev.SessionCommitted | ev.SessionEstablished
 _SERVER_BITS = 56
 """A session's id has the id of the server that gave it out above these."""
+_ALONE = "the standalone server logged it"
 
 
 def find_commits(run: Run) -> None:
     for server in run.evidence.servers:
         for term in run.terms[server.id]:
             _while_serving(run, term)
+            _served_alone(run, term)
         _sessions(run, server)
+    for reign in run.reigns.by_epoch.get(0, ()):
+        for piece in reign.pieces[-1:]:
+            record_commit(reign, piece.last, _ALONE, piece.cite(piece.last, "is of epoch 0, which no ensemble has"))
     for reign, holders in _holdings(run).items():
         _held_by_quorum(run, reign, holders)
 
@@ -59,6 +64,16 @@ def _while_serving(run: Run, term: Term) -> None:
             record_commit(reign, zxid, f"{who(term.server)} {why}", cite(event, term.server, why))
 
 
+def _served_alone(run: Run, term: Term) -> None:
+    """A standalone server is its own quorum, though it may be a member of an ensemble before and after."""
+    if not (term.standalone and (created := term.first(ev.TxnLogCreated))):
+        return
+    reigns, after = run.reigns.by_epoch[epoch_of(created.zxid)], term.next
+    if len(reigns) == 1 and after and after.zxid and epoch_of(after.zxid) == reigns[0].epoch and not term.patchy:
+        event = after.first(ev.ElectionStarted) or after.events[0]
+        record_commit(reigns[0], after.zxid, _ALONE, cite(event, term.server, f"comes back with {after.zxid:#x}"))
+
+
 def _session_commits(run: Run, term: Term) -> Iterator[tuple[SessionEvent, bool]]:
     """Each with whether the session can only have been created in the term's own epoch."""
     reign, sync = run.reigns.joined.get(term), term.first(ev.SyncReceived)
@@ -78,7 +93,7 @@ def _sessions(run: Run, server: Server) -> None:
         floor = reign.first if reign else 0
         events = list(_session_commits(run, term))
         if plain and not events:  # A session that it gave out itself, and had not logged before, is new.
-            given = term.all(ev.SessionEstablished)
+            given = [event for event in term.while_serving() if isinstance(event, ev.SessionEstablished)]
             events = [(event, from_the_start and event.session >> _SERVER_BITS == server.id) for event in given]
         for event, own_epoch in events:
             run.notes.events += 1
@@ -145,7 +160,7 @@ def _held_by_quorum(run: Run, reign: Reign, holders: dict[int, tuple[int, Cite]]
     for count in range(1, len(furthest) + 1):
         quorum = frozenset(furthest[:count])
         if roster and run.rules.surely_quorum(roster, quorum):
-            why = "the standalone server logged it" if run.standalone else f"a quorum logged it: {listed(quorum)}"
+            why = _ALONE if run.standalone else f"a quorum logged it: {listed(quorum)}"
             evidence = [holders[server][1] for server in sorted(quorum)]
             record_commit(reign, holders[furthest[count - 1]][0], why, *evidence)
             return

@@ -1,6 +1,5 @@
 """Who holds what: the epochs, each directory's copy of the history, and where histories fork."""
 
-from conformance.evidence import events as ev
 from conformance.replay.coverage import dropped
 from conformance.replay.lineage import Point, Strand, without
 from conformance.replay.notes import who
@@ -31,12 +30,11 @@ def epochs(run: Run, known: dict[Reign, Commit]) -> tuple[Epoch, ...]:
 
 
 def _epoch(run: Run, reign: Reign, commit: Commit | None) -> Epoch:
-    event = reign.term.first(ev.Established) if reign.term else None
     return Epoch(
         reign.epoch,
         reign.leader,
-        tuple(sorted(event.supporters[0])) if event and event.supporters else (),
-        reign.sign if event else None,
+        tuple(sorted(reign.supporters)),
+        reign.sign if reign.term else None,
         None if reign.guessed else reign.base.zxid,
         Span(reign.first, reign.last, reign.variant) if reign.last >= reign.first else None,
         commit,

@@ -1,6 +1,10 @@
 """What the evidence does not reach, and which of that bars `conforms`."""
 
+from collections import defaultdict
+from itertools import pairwise
+
 from conformance.evidence import events as ev
+from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import MAX_FINDINGS, MAX_PATHS, listed, who, zxids
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Commit, Span, Unchecked
@@ -24,6 +28,7 @@ def note_coverage(run: Run, commits: dict[Reign, Commit]) -> None:
     if guessed := [reign.epoch for reign in run.reigns if reign.guessed and reign.epoch > min(run.reigns.by_epoch)]:
         what = f"It is not known for sure which history these epochs began with: {', '.join(map(str, guessed))}."
         run.notes.leave_open(what, "the logs of their leaders")
+    _note_breakaways(run)
     lists_differ = _note_member_lists(run)
     for reign in run.reigns:
         if span := dropped(run, reign):
@@ -77,6 +82,29 @@ def _note_gaps(run: Run, server: int, terms: list[Term]) -> None:
         later_epoch = directory.current_epoch and joined is not None and directory.current_epoch.epoch > joined
         if later_file or (later_epoch and ev.SyncReceived not in terms[-1].kinds and not terms[-1].leads):
             run.notes.leave_open(f"The log of {name} ends before its data does.", f"newer logs of {name}")
+
+
+def _note_breakaways(run: Run) -> None:
+    """Logs seldom show how far an epoch committed. Servers that go on without its quorum may have left some behind."""
+    stayed: dict[Reign | None, set[int]] = defaultdict(set)
+    for server, terms in run.terms.items():
+        stayed[run.reigns.joined.get(terms[-1]) if terms else None].add(server)
+    on_disk = {disk.server for disk in run.disks}
+    led = [(reign, reign.term) for reign in run.reigns if reign.term]
+    for (earlier, term), (later, _) in pairwise(led):
+        rest, roster = frozenset(stayed[earlier] - later.supporters), run.members.of(term)
+        quorum = 0 < len(earlier.supporters) <= len(rest) and roster.sure and run.rules.surely_quorum(roster, rest)
+        if quorum and later.supporters and not run.members.reconfigs and not rest <= on_disk:
+            what = (
+                f"Epoch {later.epoch} was established without {listed(rest)}, a quorum of epoch {earlier.epoch} that"
+                " is never seen to leave it. Both may have committed."
+            )
+            run.notes.leave_open(what, f"the data directories of {listed(rest | later.supporters)}", decisive=True)
+    for term in (term for term in run.every_term() if term.standalone and term.server not in on_disk):
+        created, after = term.first(ev.TxnLogCreated), term.next
+        if created and stayed.keys() - {None} and epoch_of(created.zxid) and not (after and after.leads):
+            what = f"{who(term.server).capitalize()} wrote as a standalone server, under zxids of its ensemble's epoch."
+            run.notes.leave_open(what, "the data directories of all servers", decisive=True)
 
 
 def _note_member_lists(run: Run) -> bool:

@@ -12,6 +12,7 @@ from conformance.evidence.model import DataDir, DataFile
 from conformance.replay.lineage import COUNTER_BITS, epoch_of
 from conformance.replay.notes import Notes
 from conformance.replay.result import Cite
+from conformance.replay.terms import Term, snapshots_passed_over
 from refimpl.formats.codes import Op
 from refimpl.formats.errors import FormatError
 from refimpl.formats.txn import Body, CloseSession, Multi, Txn, decode_txn
@@ -110,21 +111,23 @@ def _unaligned(data: NDArray[np.uint8], kind: str) -> NDArray[np.int64]:
 class Disk:
     server: int
     directory: DataDir
+    snapshots: tuple[DataFile, ...]
+    """Without those that the server itself could not read."""
     pieces: list[Piece] = field(default_factory=list)
     """In the order in which they were written."""
     damaged: bool = False
     """Whether transactions may lie in what could not be read."""
 
-    @property
-    def snapshots(self) -> tuple[DataFile, ...]:
-        return self.directory.snapshots
-
     def holding(self, zxid: int) -> Piece | None:
         return next((piece for piece in self.pieces if piece.first <= zxid <= piece.last), None)
 
 
-def read_disk(server: int, directory: DataDir, notes: Notes) -> Disk:
-    disk = Disk(server, directory, damaged=directory.partial)
+def read_disk(server: int, directory: DataDir, terms: list[Term], notes: Notes) -> Disk:
+    unreadable = {zxid for zxid, tried in snapshots_passed_over(terms).items() if tried}
+    for file in (file for file in directory.snapshots if file.zxid in unreadable):
+        notes.leave_open(f"{file.name} was not checked: its server could not read it, and started from an older one.")
+    snapshots = tuple(file for file in directory.snapshots if file.zxid not in unreadable)
+    disk = Disk(server, directory, snapshots, damaged=directory.partial)
     for file in directory.txn_logs:
         try:
             with file.path.open("rb") as stream:

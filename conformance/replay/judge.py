@@ -5,13 +5,14 @@ from pathlib import Path
 from conformance.evidence.model import Evidence
 from conformance.replay import copies
 from conformance.replay.bases import link
+from conformance.replay.chroots import with_full_paths
 from conformance.replay.clients import Clients
 from conformance.replay.commits import find_commits
 from conformance.replay.coverage import note_coverage
 from conformance.replay.disks import read_disk
 from conformance.replay.guarantees import judge_reigns
 from conformance.replay.members import Members
-from conformance.replay.notes import Notes
+from conformance.replay.notes import Notes, counted
 from conformance.replay.reigns import Reigns
 from conformance.replay.result import Result, Verdict
 from conformance.replay.rules import Rules
@@ -53,9 +54,11 @@ def _gather(evidence: Evidence, spec_dir: Path | None, progress: Progress) -> Ru
     directories = [(server.id, server.data) for server in (*evidence.servers, *evidence.unassigned) if server.data]
     disks = []
     for server, directory in directories:
-        disks.append(read_disk(server, directory, notes))
+        disks.append(read_disk(server, directory, terms.get(server, []), notes))
         progress("Reading transaction logs", len(disks), len(directories))
     reigns = Reigns(terms, disks)
+    if evidence.history:
+        evidence = evidence.but(history=with_full_paths(evidence.history, reigns))
     members = Members(evidence, terms, reigns, notes)
     servers = members.named().union(terms, *(term.others() for own in terms.values() for term in own))
     if len(servers) > MAX_SERVERS:
@@ -80,7 +83,7 @@ def _result(run: Run, stored: list[Stored]) -> Result:
         epochs=copies.epochs(run, commits),
         findings=tuple(notes.findings),
         not_checked=tuple(unchecked),
-        checked=tuple(f"{count:,} {what}" for what, count in notes.checked.items() if count),
+        checked=tuple(counted(count, what) for what, count in notes.checked.items() if count),
         events_checked=notes.events,
         txns_checked=txns,
         history=run.history.spans(),

@@ -126,13 +126,13 @@ class Members:
         heard = _voters_heard(life, config.voters if config else frozenset())
         lists = {MemberList.plain(heard)} if heard and not (config and heard == config.voters) else set()
         lists |= {MemberList.of(config)} if config else set()
-        kinds = {notice.kind for term in life for notice in term.all(ev.Notice)}
         versions = {vote.config_version for term in life for vote in term.all(ev.VoteReceived)} - {None, 0}
         if config:
             rule_known = not self._unmodelled
         else:
-            rule_known = life[0].opening == "start" and not kinds & {ev.Kind.WEIGHTED_QUORUM, ev.Kind.ORACLE}
-        reconfigured = ev.Kind.RECONFIG in kinds or len(versions) > 1
+            unusual = any(term.noticed(ev.Kind.WEIGHTED_QUORUM, ev.Kind.ORACLE) for term in life)
+            rule_known = life[0].opening == "start" and not unusual
+        reconfigured = any(term.noticed(ev.Kind.RECONFIG) for term in life) or len(versions) > 1
         return Roster(frozenset(lists or {MemberList.plain([server.id])}), rule_known and not reconfigured)
 
     def _dynamic_roster(self, term: Term, static: Roster) -> Roster:

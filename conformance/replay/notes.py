@@ -55,6 +55,12 @@ def who(server: int | None) -> str:
     return "an unidentified server" if server in (None, UNKNOWN_ID) else f"server {server}"
 
 
+def counted(count: int, things: str) -> str:
+    """`1 epoch of a run`, `2 epochs of a run`"""
+    noun, *rest = things.split()
+    return " ".join([f"{count:,}", noun.removesuffix("s") if count == 1 else noun, *rest])
+
+
 def listed(servers: Iterable[int]) -> str:
     """`server 1`, `servers 1, 2 and 3`"""
     *first, last = map(str, sorted(servers))

@@ -57,6 +57,12 @@ class Reign:
         return self.term.server if self.term else None
 
     @property
+    def supporters(self) -> frozenset[int]:
+        """The quorum that established it, if its leader's log names one."""
+        event = self.term.first(ev.Established) if self.term else None
+        return event.supporters[0] if event and event.supporters else frozenset()
+
+    @property
     def base(self) -> Point:
         return self.strand.parent
 

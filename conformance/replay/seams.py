@@ -17,7 +17,7 @@ from conformance.replay.notes import MAX_PATHS, who, zxids
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Unchecked
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, digest_mismatches, grouped
+from conformance.replay.terms import Term, digest_mismatches, grouped, snapshots_passed_over
 
 COMMITTED_LOG = 500
 """A leader keeps this many transactions at hand, and sends no snapshot to one of its followers that lacks fewer."""
@@ -78,13 +78,14 @@ class Diary:
         terms = run.terms.get(disk.server, [])
         self.disk = disk
         self.names = {file.zxid for file in disk.snapshots}
+        lost = snapshots_passed_over(terms).keys() - self.names
         written = Counter(event.zxid for term in terms for event in term.all(ev.SnapshotWritten))
         serving = (event for term in terms for event in term.while_serving())
         periodic = Counter(event.zxid for event in serving if isinstance(event, ev.SnapshotWritten))
-        self.snapshots = sorted({*written, *self.names})
+        self.snapshots = sorted((written.keys() - lost) | self.names)
         self.periodic = written.keys() - (written - periodic).keys()
         """These can make up for the end of a log that a crash cut short, but not for a gap within a file."""
-        self.syncs = sorted(filter(None, map(_replaced_by_sync, terms)))
+        self.syncs = sorted(sync for sync in map(_replaced_by_sync, terms) if sync and sync[0] not in lost)
         created = {event.zxid for term in terms for event in term.all(ev.TxnLogCreated)}
         self.absent_logs = sorted(created - {file.zxid for file in disk.directory.txn_logs})
         self.mismatches = {event.zxid for event in digest_mismatches(terms)}

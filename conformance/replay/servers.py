@@ -120,6 +120,13 @@ class _Server:
             loaded = term.first(ev.DatabaseLoaded) or term.events[0]
             evidence = cite(loaded, term.server, "restarts"), cite(self.applied, term.server, "had applied it")
             report_loss(self.run, shown[had], shown[point], seen(summary, evidence, had.spans(point)))
+        created = term.previous.all(ev.TxnLogCreated) if term.previous else []
+        if created and point.zxid < created[-1].zxid:
+            what = (
+                f"The standalone server restarted at {point.zxid:#x}, having begun to log {created[-1].zxid:#x} before."
+                " Either a crash came first, or its data was removed."
+            )
+            self.run.notes.leave_open(what, "the clients' record of what was acknowledged", decisive=True)
         snapshots = term.all(ev.SnapshotWritten)
         self.applied = snapshots[-1] if snapshots else term.first(ev.DatabaseLoaded)
 

@@ -39,6 +39,9 @@ class Term:
         """Of the first event of any of these kinds, or the end."""
         return min((self.kinds[kind][0] for kind in kinds if kind in self.kinds), default=len(self.events))
 
+    def noticed(self, *kinds: ev.Kind) -> bool:
+        return any(notice.kind in kinds for notice in self.all(ev.Notice))
+
     @property
     def standalone(self) -> bool:
         return ev.StandaloneStarted in self.kinds
@@ -75,9 +78,9 @@ class Term:
 
     @cached_property
     def fresh(self) -> bool:
-        """Whether it began on an empty data directory."""
+        """Whether it began on an empty data directory. One that may not create a database gets epoch -1."""
         return not self.zxid and any(
-            created.which == "currentEpoch" and created.epoch == 0 for created in self.all(ev.EpochFileCreated)
+            created.which == "currentEpoch" and created.epoch <= 0 for created in self.all(ev.EpochFileCreated)
         )
 
     @cached_property
@@ -190,6 +193,24 @@ def digest_mismatches(terms: list[Term]) -> Iterator[ev.DigestMismatch]:
             fuzzy.add(mismatches[0].zxid)  # The line about the snapshot may be among the missing ones.
         yield from [event for event in mismatches if event.zxid not in fuzzy][:1]
         stored = next((event.zxid for event in reversed(term.all(ev.SnapshotDigest))), stored)
+
+
+def snapshots_passed_over(terms: list[Term]) -> dict[int, bool]:
+    """The snapshots that a server started without, each with whether it tried to read it. A SNAP makes up for all."""
+    written: set[int] = set()
+    passed: dict[int, bool] = {}
+    for term in terms:
+        loading = term.events[: term.index(ev.RoleTaken)] if term.opening == "start" and not term.patchy else []
+        if read := [event.zxid for event in loading if isinstance(event, ev.SnapshotRead)]:
+            passed |= {zxid: zxid in read for zxid in (*written, *read) if zxid > read[-1]}
+            written.clear()
+            passed.pop(read[-1], None)
+        if term.opening == "unseen" or any(sync.mode == "snap" for sync in term.all(ev.SyncReceived)):
+            written, passed = set(), {}
+        for event in term.all(ev.SnapshotWritten):
+            written.add(event.zxid)
+            passed.pop(event.zxid, None)
+    return passed
 
 
 def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:

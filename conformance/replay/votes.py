@@ -39,6 +39,7 @@ def judge_votes(run: Run, elections: Elections) -> None:
     ceiling = max([*run.reigns.by_epoch, *accepted, *elections.epochs.values()], default=0)
     senders = {server: _Sender(run, elections, server, ceiling) for server in run.terms}
     on_disk = {disk.server for disk in run.disks if disk.directory.accepted_epoch}
+    served = {term.server: term.position + term.serves_from for term in run.every_term() if term.serves_from}
     possible: dict[tuple[object, ...], bool] = {}
     for term, position, sender, vote in _votes(run):
         if sender not in senders or vote.leader < 0 or vote.zxid < 0:
@@ -49,12 +50,16 @@ def judge_votes(run: Run, elections: Elections) -> None:
         if possible[content]:
             continue
         from_no_epoch = max(vote.peer_epoch, epoch_of(vote.zxid)) > ceiling and {sender, vote.leader} <= on_disk
-        if from_no_epoch or causes.covers(sender, term.server, position):
+        # The other servers' files may just be older than this log, unless it goes on to serve in one of their epochs.
+        if (from_no_epoch and position < served.get(term.server, 0)) or causes.covers(sender, term.server, position):
             deed = (
                 f"logged a vote from {who(sender)} for {who(vote.leader)}, with epoch {vote.peer_epoch} and zxid"
                 f" {vote.zxid:#x}, which {who(sender)} could not have cast"
             )
             run.notes.refuse(term, vote, deed, _ALLOWED, *run.terms[sender][:1])
+        elif from_no_epoch:
+            what = f"{who(term.server).capitalize()} heard of an epoch after {ceiling}, which no server's files reach."
+            run.notes.leave_open(what, "the servers' newest logs and data directories", decisive=True)
 
 
 def _votes(run: Run) -> Iterator[tuple[Term, int, int, Vote]]:
@@ -85,9 +90,7 @@ class _Sender:
         )
         # A server answers even before its first election, and a reconfig sets its vote without one.
         self.stood_unseen = any(term.opening != "unseen" and term not in elections.epochs for term in terms)
-        self.reconfigured = bool(run.members.reconfigs) or any(
-            notice.kind is ev.Kind.RECONFIG for term in terms for notice in term.all(ev.Notice)
-        )
+        self.reconfigured = bool(run.members.reconfigs) or any(term.noticed(ev.Kind.RECONFIG) for term in terms)
 
     def stood_with(self, zxid: int, epoch: int) -> bool:
         unknown = self.stood_unseen or (zxid, None) in self.stood

@@ -81,3 +81,11 @@ def test_an_answer_from_an_epoch_that_no_file_reaches_is_inconclusive():
         return [*history, after_everything(history, sets(history)[-1], zxid=0x900000001, session=99)]
 
     assert judged(change).verdict == "inconclusive"
+
+
+def test_paths_recorded_under_a_chroot_are_given_their_prefix():
+    given = evidence("cold-start-3.8.0")
+    inside = tuple(each.but(path=each.path.removeprefix("/r")) for each in given.history if "/r/" in each.path)
+    assert replay(given.but(history=inside)).verdict == "conforms"
+    misread = tuple(each.but(value="never") if each.f == "get" and each.value else each for each in inside)
+    assert properties(replay(given.but(history=misread))) == {"state-diverges"}

@@ -55,3 +55,12 @@ def test_a_missing_transaction_log_is_asked_for():
 )
 def test_a_seam_that_only_the_log_could_prove_is_inconclusive_without_it(name):
     assert replay(without(evidence(name), "history", "events")).verdict == "inconclusive"
+
+
+def test_logs_alone_do_not_clear_an_epoch_that_began_beside_a_quorum_of_the_last():
+    assert replay(without(evidence("split-brain-grow-3.8.0"), "history", "data", "configs")).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("missing", "verdict"), [("data", "violates"), ("events", "inconclusive")])
+def test_what_a_standalone_server_logged_is_committed_when_it_joins_an_ensemble(missing, verdict):
+    assert replay(without(evidence("standalone-grown-3.8.0"), "history", missing)).verdict == verdict

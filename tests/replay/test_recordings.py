@@ -113,3 +113,7 @@ def test_progress_reaches_the_end_of_each_stage():
     told = {}
     replay(evidence("snap-sync-3.8.0"), progress=lambda what, done, total: told.update({what: done == total}))
     assert len(told) == 3 and all(told.values())
+
+
+def test_one_of_a_thing_is_counted_in_the_singular():
+    assert "1 epoch against the guarantees of zab.tla" in result("cold-start-3.8.0").checked

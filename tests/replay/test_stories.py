@@ -1,7 +1,7 @@
 import pytest
 
 from conformance.evidence import events as ev
-from conformance.evidence.model import Evidence, Server
+from conformance.evidence.model import Evidence, Operation, Server
 from conformance.replay import rules
 from conformance.replay.judge import replay
 from tests.replay.recorded import ends, properties, without
@@ -165,3 +165,78 @@ def test_the_spec_sees_no_more_after_many_epochs_than_after_few(monkeypatch, tmp
     many = replay(many_epochs(50).evidence(tmp_path))
     assert (many.verdict, len(many.epochs), max(lengths)) == ("conforms", 100, longest)
     assert sum(many.actions.values()) == 10 * sum(few.actions.values())
+
+
+@pytest.mark.parametrize(("read_only", "verdict"), [(True, "conforms"), (False, "violates")])
+def test_only_a_read_only_server_may_show_a_proposal_that_is_dropped(read_only, verdict):
+    story = many_epochs(1)
+    if read_only:
+        story.members[3].log(ev.Notice, ev.Kind.READ_ONLY)
+    read = Operation("history", 2, 1, 0, "get", "/a", "ok", 0, 1, zxid=0x100000002)
+    assert replay(story.evidence().but(history=(read,))).verdict == verdict
+
+
+def test_a_session_that_a_read_only_server_gave_out_is_no_transaction():
+    story = Story(3)
+    story.elect(3, 1, 2)
+    log = story.members[1].events
+    at = next(index for index, event in enumerate(log) if isinstance(event, ev.VoteReceived))
+    log.insert(at, ev.SessionEstablished(log[at].at, 1 << 56, 4000))
+    story.elect(2, 1)
+    assert replay(story.evidence()).verdict == "conforms"
+
+
+@pytest.mark.parametrize(("served_since", "verdict"), [(False, "inconclusive"), (True, "violates")])
+def test_a_vote_from_an_epoch_that_no_disk_has_may_be_newer_than_the_disks(served_since, verdict, tmp_path):
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.members[2].events.clear()
+    story.members[1].log(ev.VoteReceived, 2, "looking", 2, 0x500000001, 9, 5, "following")
+    if served_since:
+        story.elect(3, 1)
+    assert replay(story.evidence(tmp_path)).verdict == verdict
+
+
+def test_a_server_that_may_not_create_a_database_has_lost_its_disk_too():
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.restart(1)
+    story.members[1].log(ev.EpochFileCreated, "currentEpoch", -1)
+    assert [each.action for each in replay(story.evidence()).departures] == ["LoseDisk"]
+
+
+@pytest.mark.parametrize(("loaded", "verdict"), [(7, "conforms"), (0, "inconclusive")])
+def test_a_standalone_server_that_comes_back_behind_its_log_may_have_been_wiped(loaded, verdict):
+    member = Member(0)
+    for zxid in (0, loaded):
+        member.log(ev.ProcessStarted, "zoo.cfg")
+        member.log(ev.StandaloneStarted)
+        member.log(ev.DatabaseLoaded, zxid, 0)
+        member.log(ev.SnapshotWritten, zxid)
+        member.log(ev.TxnLogCreated, zxid + 1)
+    member.log(ev.SnapshotWritten, 9)
+    assert replay(Evidence((Server(0, standalone=True, events=tuple(member.events)),))).verdict == verdict
+
+
+def test_logs_alone_do_not_clear_a_member_that_wrote_as_a_standalone_server():
+    story = Story(3)
+    story.elect(3, 1, 2)
+    zxid = story.write(1, 2)
+    story.restart(1)
+    story.members[1].log(ev.StandaloneStarted)
+    story.members[1].log(ev.DatabaseLoaded, zxid, 0)
+    assert replay(story.evidence()).verdict == "conforms"
+    story.members[1].log(ev.TxnLogCreated, zxid + 1)
+    assert replay(story.evidence()).verdict == "inconclusive"
+
+
+def test_one_disk_that_begins_an_epoch_without_a_commit_is_not_passed(tmp_path):
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.write(2)
+    story.elect(1)
+    story.write()
+    judged = replay(without(story.evidence(tmp_path), "events"))
+    assert (judged.verdict, judged.not_checked[0].fetch) == ("inconclusive", "the log of the leader of epoch 2")

@@ -131,3 +131,17 @@ def test_a_bad_checksum_is_inconclusive_and_the_rest_is_judged(pattern, tmp_path
     judged = judged_after("cold-start-3.8.0", tmp_path, flip)
     assert (judged.verdict, len(judged.epochs)) == ("inconclusive", 1)
     assert "zk2" in judged.not_checked[0].fetch
+
+
+def test_a_damaged_snapshot_that_its_server_passed_over_makes_up_for_nothing(tmp_path):
+    def damage(run, _):
+        (run / "zk1/data/version-2/snapshot.10000000f").write_bytes(b"garbage")
+        log = run / "zk1/zookeeper.log"
+        lines = log.read_text().splitlines(keepends=True)
+        at = max(index for index, line in enumerate(lines) if "Reading snapshot" in line)
+        lines.insert(at, lines[at].rpartition(".")[0] + ".10000000f\n")
+        log.write_text("".join(lines))
+
+    judged = judged_after("deleted-snapshot-3.8.0", tmp_path, damage)
+    assert "histories-diverge" in properties(judged)
+    assert not any(each.decisive for each in judged.not_checked)
