@@ -14,7 +14,7 @@ from conformance.evidence import events as ev
 from conformance.evidence.events import Kind
 from conformance.replay.lineage import counter_of
 from conformance.replay.notes import cite
-from conformance.replay.terms import digest_mismatches
+from conformance.replay.recoveries import digest_mismatches
 
 
 class Reading(NamedTuple):

@@ -22,7 +22,7 @@ def with_full_paths(history: tuple[Operation, ...], reigns: Reigns) -> tuple[Ope
 
 def _prefix(write: Operation, reigns: Reigns) -> str | None:
     """What its own transaction has in front of its path, if that transaction survives."""
-    if write.outcome != "ok" or write.f not in ("create", "set", "cas") or not write.zxid or write.path == "/":
+    if write.outcome != "ok" or write.f in ("get", "sync_get") or not write.zxid or write.path == "/":
         return None
     pieces = (p for reign in reigns.by_epoch.get(epoch_of(write.zxid), ()) for p in reign.held(write.zxid, write.zxid))
     try:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from conformance.evidence.model import DataDir, DataFile
 from conformance.replay.lineage import COUNTER_BITS, epoch_of
 from conformance.replay.notes import Notes
+from conformance.replay.recoveries import snapshots_passed_over
 from conformance.replay.result import Cite
-from conformance.replay.terms import Term, snapshots_passed_over
+from conformance.replay.terms import Term
 from refimpl.formats.codes import Op
 from refimpl.formats.errors import FormatError
 from refimpl.formats.txn import Body, CloseSession, Multi, Txn, decode_txn

@@ -14,10 +14,11 @@ from conformance.replay.disks import Disk, Piece
 from conformance.replay.guarantees import broken, past_of, report, seen
 from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
 from conformance.replay.notes import MAX_PATHS, who, zxids
+from conformance.replay.recoveries import digest_mismatches, snapshots_passed_over
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Unchecked
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, digest_mismatches, grouped, snapshots_passed_over
+from conformance.replay.terms import Term, grouped
 
 COMMITTED_LOG = 500
 """A leader keeps this many transactions at hand, and sends no snapshot to one of its followers that lacks fewer."""

@@ -7,11 +7,11 @@ from conformance.replay.guarantees import seen
 from conformance.replay.lineage import Point, epoch_of
 from conformance.replay.notes import cite, who, zxids
 from conformance.replay.rebuild import Image, Rebuild, Timelines
+from conformance.replay.recoveries import digest_mismatches
 from conformance.replay.result import Cite, Span, Unchecked
 from conformance.replay.run import Run
 from conformance.replay.seams import Stored
 from conformance.replay.sightings import Sightings
-from conformance.replay.terms import digest_mismatches
 from refimpl.formats.errors import FormatError, Truncated
 from refimpl.formats.snapshot import Snapshot, read_snapshot
 from refimpl.tree.tree import Tree

@@ -168,6 +168,10 @@ def _has_lost_lines(term: Term, before: Term | None) -> bool:
     elected = ev.ElectionStarted in term.kinds
     if (elected or term.looking) and not term.role and not _ONCE.isdisjoint(term.kinds):
         return True
+    if ev.LeaderLost in term.kinds and (term.leads or (elected and not term.role)):
+        return True
+    if term.index(ev.RoleTaken) < max(term.kinds.get(ev.PeerStarted, [0])):
+        return True
     if term.opening == "unseen":
         begun = before is not None and (before.opening != "unseen" or before.role or ev.ElectionStarted in before.kinds)
         return bool(begun) and ev.Gap not in term.kinds
@@ -175,42 +179,6 @@ def _has_lost_lines(term: Term, before: Term | None) -> bool:
     if term.looking != elected:
         return elected or went_on
     return not term.role and not _ONCE.isdisjoint(term.kinds)
-
-
-def digest_mismatches(terms: list[Term]) -> Iterator[ev.DigestMismatch]:
-    """Those that show a wrong tree, the first of each term.
-
-    A fuzzy snapshot may hold part of the transaction after the one whose digest it stores. A healthy server then logs
-    a mismatch at exactly that zxid, and the next transaction mends the tree.
-    """
-    stored = None
-    for term in terms:
-        mismatches = term.all(ev.DigestMismatch)
-        fuzzy = {stored, *(event.zxid for event in term.all(ev.SnapshotDigest))}
-        serving = term.index(ev.RoleTaken, ev.SessionCommitted, ev.TxnLogCreated)
-        unsure = term.patchy or ev.SnapshotRead not in term.kinds
-        if unsure and term.index(ev.DigestMismatch) < min(serving, term.index(ev.SnapshotDigest)):
-            fuzzy.add(mismatches[0].zxid)  # The line about the snapshot may be among the missing ones.
-        yield from [event for event in mismatches if event.zxid not in fuzzy][:1]
-        stored = next((event.zxid for event in reversed(term.all(ev.SnapshotDigest))), stored)
-
-
-def snapshots_passed_over(terms: list[Term]) -> dict[int, bool]:
-    """The snapshots that a server started without, each with whether it tried to read it. A SNAP makes up for all."""
-    written: set[int] = set()
-    passed: dict[int, bool] = {}
-    for term in terms:
-        loading = term.events[: term.index(ev.RoleTaken)] if term.opening == "start" and not term.patchy else []
-        if read := [event.zxid for event in loading if isinstance(event, ev.SnapshotRead)]:
-            passed |= {zxid: zxid in read for zxid in (*written, *read) if zxid > read[-1]}
-            written.clear()
-            passed.pop(read[-1], None)
-        if term.opening == "unseen" or any(sync.mode == "snap" for sync in term.all(ev.SyncReceived)):
-            written, passed = set(), {}
-        for event in term.all(ev.SnapshotWritten):
-            written.add(event.zxid)
-            passed.pop(event.zxid, None)
-    return passed
 
 
 def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:

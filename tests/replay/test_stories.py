@@ -240,3 +240,25 @@ def test_one_disk_that_begins_an_epoch_without_a_commit_is_not_passed(tmp_path):
     story.write()
     judged = replay(without(story.evidence(tmp_path), "events"))
     assert (judged.verdict, judged.not_checked[0].fetch) == ("inconclusive", "the log of the leader of epoch 2")
+
+
+@pytest.mark.parametrize("start_seen", [True, False])
+def test_a_lone_mismatch_while_loading_may_be_that_of_a_snapshot_whose_line_is_lost(start_seen):
+    story = Story(3)
+    story.elect(3, 1, 2)
+    zxid = story.write(1, 2)
+    if start_seen:
+        story.restart(1)
+    story.members[1].log(ev.SnapshotRead, 0)
+    story.members[1].log(ev.DigestMismatch, zxid)
+    assert replay(story.evidence()).verdict == "conforms"
+    story.members[1].log(ev.DigestMismatch, zxid)
+    assert properties(replay(story.evidence())) == {"state-diverges"}
+
+
+@pytest.mark.parametrize("stray", [ev.LeaderLost, ev.PeerStarted])
+def test_a_line_that_belongs_to_another_term_shows_that_lines_are_lost(stray):
+    given = established_by(3, {3})
+    *others, leader = given.servers
+    leader = leader.but(events=(*leader.events, stray(leader.events[-1].at)))
+    assert replay(given.but(servers=(*others, leader))).verdict == "inconclusive"
