@@ -135,7 +135,7 @@ class Elections:
         roster = self.run.members.of(term)
         # Each key begins with the server that must be among the backers.
         return any(
-            key[0] in each and self.run.rules.maybe_quorum(roster, frozenset(each)) for key, each in backers.items()
+            key[0] in each and self.run.rules.surely_quorum(roster, frozenset(each)) for key, each in backers.items()
         )
 
 

@@ -168,9 +168,7 @@ def _has_lost_lines(term: Term, before: Term | None) -> bool:
     elected = ev.ElectionStarted in term.kinds
     if (elected or term.looking) and not term.role and not _ONCE.isdisjoint(term.kinds):
         return True
-    if ev.LeaderLost in term.kinds and (term.leads or (elected and not term.role)):
-        return True
-    if term.index(ev.RoleTaken) < max(term.kinds.get(ev.PeerStarted, [0])):
+    if _has_strays(term):
         return True
     if term.opening == "unseen":
         begun = before is not None and (before.opening != "unseen" or before.role or ev.ElectionStarted in before.kinds)
@@ -179,6 +177,16 @@ def _has_lost_lines(term: Term, before: Term | None) -> bool:
     if term.looking != elected:
         return elected or went_on
     return not term.role and not _ONCE.isdisjoint(term.kinds)
+
+
+def _has_strays(term: Term) -> bool:
+    """Whether it has lines of a role that it did not take, or of a later start."""
+    if term.index(ev.RoleTaken) < max(term.kinds.get(ev.PeerStarted, [0])):
+        return True
+    if not (term.role or term.looking or ev.ElectionStarted in term.kinds):
+        return False  # The log begins within it.
+    role, took = term.role.role if term.role else None, [event.role for event in term.all(ev.ElectionTook)]
+    return took not in ([], [role]) or (ev.LeaderLost in term.kinds and role in (None, "leading"))
 
 
 def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:

@@ -256,9 +256,19 @@ def test_a_lone_mismatch_while_loading_may_be_that_of_a_snapshot_whose_line_is_l
     assert properties(replay(story.evidence())) == {"state-diverges"}
 
 
-@pytest.mark.parametrize("stray", [ev.LeaderLost, ev.PeerStarted])
-def test_a_line_that_belongs_to_another_term_shows_that_lines_are_lost(stray):
+@pytest.mark.parametrize(
+    ("stray", "fields"), [(ev.LeaderLost, ()), (ev.PeerStarted, ()), (ev.ElectionTook, ("following", 1))]
+)
+def test_a_line_that_belongs_to_another_term_shows_that_lines_are_lost(stray, fields):
     given = established_by(3, {3})
     *others, leader = given.servers
-    leader = leader.but(events=(*leader.events, stray(leader.events[-1].at)))
+    leader = leader.but(events=(*leader.events, stray(leader.events[-1].at, *fields)))
     assert replay(given.but(servers=(*others, leader))).verdict == "inconclusive"
+
+
+def test_a_follower_whose_log_has_only_its_own_votes_is_not_accused():
+    story = Story(3)
+    story.elect(3, 1)
+    log = story.members[1].events
+    log[:] = [event for event in log if getattr(event, "sender", 1) == 1]
+    assert replay(story.evidence()).verdict == "inconclusive"
