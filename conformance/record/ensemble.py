@@ -10,6 +10,7 @@ here, and kills the group when the pipe closes.
 """
 
 import contextlib
+import os
 import random
 import signal
 import socket
@@ -112,6 +113,10 @@ class Ensemble:
 
     def pause(self, *sids: int) -> None:
         self._signal(signal.SIGSTOP, sids)
+        # On a busy machine a process's other threads run on for a while after the signal is sent.
+        for process in filter(None, map(self._processes.get, sids)):
+            if process.returncode is None:
+                os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def resume(self, *sids: int) -> None:
         self._signal(signal.SIGCONT, sids)

@@ -67,6 +67,7 @@ class Run:
             client.send((Op.CREATE, r.CreateRequest("/stranded")))
             self.await_logged(b"/stranded", leader)
             self.ensemble.kill(leader, *others)
+        assert not any(b"/stranded" in log.read_bytes() for sid in others for log in self.files(sid, "log.*"))
 
 
 @pytest.mark.parametrize("ours_leads", [True, False], ids=["ours leads", "java leads"])
