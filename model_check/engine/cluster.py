@@ -36,7 +36,7 @@ def _require_listening(address: str) -> None:
             raise ValueError
         socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
     except ValueError:
-        raise CheckError(f"{address!r} is not the HOST:PORT of a Ray cluster, nor 'auto'") from None
+        raise CheckError(f"{address!r} is not the HOST:PORT of a Ray cluster") from None
     except OSError as error:
         raise CheckError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
     if place.hostname in LOOPBACK:
@@ -46,8 +46,7 @@ def _require_listening(address: str) -> None:
 
 @contextmanager
 def connection(address: str) -> Iterator[None]:
-    if address != "auto":
-        _require_listening(address)
+    _require_listening(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
