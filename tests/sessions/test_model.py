@@ -10,7 +10,6 @@ from model_check import catalogue
 from model_check.engine.result import Options
 from model_check.models.entry import Variant
 from model_check.models.recipes.lock import Lock
-from model_check.subject import resolve
 from model_check.variants import sessions as variants
 from spec.catalogue import properties
 from tests.support.command import refusal
@@ -122,8 +121,10 @@ def test_rules_of_ones_own_are_not_taken_to_be_symmetric():
         def has_moved(self, state, session, via):
             return via != 2 and super().has_moved(state, session, via)
 
-    subject = resolve(variant=Variant("sessions", "mine", "", Mine, None))
-    assert (bool(resolve("sessions").model.symmetries), subject.model.symmetries) == (True, ())
+    bounds = {"faults": 1}
+    assert "symmetry" in check("sessions", bounds=bounds).result.reductions
+    mine = check(variant=Variant("sessions", "mine", "", Mine, None), bounds=bounds, properties=["session-comes-back"])
+    assert (mine.verdict, "symmetry" in mine.result.reductions) == ("holds", False)
 
 
 def test_a_herd_is_one_across_servers_too():
