@@ -3,7 +3,8 @@
     python benchmarks/check_speed.py [--apache FOLDER/MCZab.tla] [--seconds 30]
 
 `--apache` names a module that bounds Apache's Zab.tla, with its .cfg beside it. The ratio is to the faster of TLC's
-rates. Times are wall-clock, so run it on an idle machine. It takes four times `--seconds` at most.
+rates. Times are wall-clock, so run it on an idle machine. TLC runs on to its first report after
+`--seconds`, which it gives once a minute.
 """
 
 import re

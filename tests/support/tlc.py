@@ -19,7 +19,7 @@ import pytest
 JAR_SHA256 = "58c6df9a1045beb341ee947bc640fe8d89988ad1d0b700e392aa8dd97502129a"
 COUNTS = re.compile(r"([\d,]+) states generated.*?, ([\d,]+) distinct states found")
 VIOLATION = re.compile(r"Error: (?:(?:Invariant|Action property|Property) (.+?) is violated|(Deadlock) reached)")
-PROGRESS_SECONDS = 5
+PROGRESS_SECONDS = 60  # between its reports, after a first one at 3 s
 
 
 @cache
@@ -72,26 +72,25 @@ def run_tlc(module, config=None, *, workers=1, time_limit=120, quick=True, memor
             *(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"] if quick else ["-XX:+UseParallelGC"]),
         ]
         # An empty home has no opt-in to TLC's usage statistics.
-        java += [
-            f"-Duser.home={folder}",
-            f"-Djava.io.tmpdir={folder}",
-            f"-Dtlc2.TLC.progressInterval={PROGRESS_SECONDS}",
-        ]
+        java += [f"-Duser.home={folder}", f"-Djava.io.tmpdir={folder}"]
         tlc = ["-cp", str(find_jar()), "tlc2.TLC", "-workers", str(workers), *flags, *options, module.name]
         return _watch([*java, *tlc], folder, time_limit)
 
 
 def _watch(command, folder, time_limit):
+    """TLC runs on to its first report after the limit. An earlier count would be of a JVM that has not warmed up."""
     started, before = time.monotonic(), os.times()
     lines, reported = [], 0.0
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        timer = threading.Timer(time_limit, process.kill)
+        timer = threading.Timer(time_limit + 1.5 * PROGRESS_SECONDS, process.kill)
         timer.start()
         try:
             for line in process.stdout:
                 lines.append(line)
                 if COUNTS.search(line):
                     reported = time.monotonic() - started
+                    if reported >= time_limit and line.startswith("Progress"):
+                        break
         finally:
             timer.cancel()
             process.kill()
