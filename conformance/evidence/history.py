@@ -86,7 +86,7 @@ class History:
             yield Problem("ignored", self._name, f"{self._others} line(s) have an `f` that is none of {known}")
         if self._faults:
             line, why = self._faults[0]
-            message = f"{len(self._faults)} line(s) of the client history were left out; the first: {why}"
+            message = f"{len(self._faults)} line(s) of the client history were left out, first line {line}: {why}"
             yield Problem("unreadable", self._name, message, line)
 
     def _add(self, record: _Record, line: int) -> None:

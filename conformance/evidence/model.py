@@ -69,10 +69,6 @@ class Server(Value, frozen=True):
     """In the order in which they were written."""
     data: DataDir | None = None
 
-    @property
-    def release(self) -> str | None:
-        return self.releases[-1] if self.releases else None
-
 
 class Operation(Value, frozen=True):
     """A client's call, joined with its outcome. `info` means unknown, as for a call that never returned."""

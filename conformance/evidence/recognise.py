@@ -53,7 +53,7 @@ class Finds:
             self.myids[place.folder] = read_number(io.BytesIO(head))
         elif name in ("acceptedEpoch", "currentEpoch"):
             self._folder(place).epochs[name] = EpochFile(place.name, read_number(io.BytesIO(head)))
-        elif _BINARY.search(head):
+        elif len(_BINARY.findall(head)) * 200 > len(head):  # a log may quote a few such bytes from a client
             self._ignore(place)
         elif is_history(head):
             self._history(place, file)
@@ -71,7 +71,7 @@ class Finds:
     def _txn_log(self, place: Place, file: Input) -> None:
         named = _TXN_LOG_NAME.fullmatch(place.parts[-1])
         if not named and place.parts[-1].startswith("log.") and place.parts[-2:-1] == (VERSION_DIR,):
-            self.problems.append(Problem("ignored", place.name, "a renamed copy, which ZooKeeper does not read"))
+            self.problems.append(Problem("ignored", place.name, "a renamed transaction log, which was left out"))
             return
         # A log is named after its first transaction, whose zxid follows 16 bytes of header and 24 of record.
         zxid = int(named[1], 16) if named else int.from_bytes(file.head[40:48])
@@ -80,7 +80,7 @@ class Finds:
 
     def _snapshot(self, place: Place, file: Input) -> None:
         if (zxid := zxid_in_name(place.parts[-1], "snapshot")) is None:
-            message = "a snapshot that ZooKeeper would not read under this name, which has to be snapshot.ZXID"
+            message = "a snapshot whose name is not snapshot.ZXID, which was left out"
             self.problems.append(Problem("ignored", place.name, message))
             return
         path = file.on_disk(self._scratch, place.parts[-1])
@@ -123,6 +123,7 @@ class Finds:
 def _scan_problems(scan: LogScan) -> Iterator[Problem]:
     if scan.garbled:
         message = f"{len(scan.garbled)} protocol line(s) are cut short, garbled, or in an unknown wording"
+        message += f", first line {scan.garbled[0]}"
         yield Problem("unreadable", scan.name, message, scan.garbled[0])
     if scan.left_out:
         yield Problem("thinned", scan.name, f"{scan.left_out:,} routine lines in long runs were passed over")

@@ -65,7 +65,9 @@ def tar_of(path, entries, mode="w:gz"):
 def test_a_recording_is_read_in_full(name):
     label, evidence = recordings.label(name), collect([recordings.archive(name)])
     assert not evidence.problems and not evidence.unassigned and evidence.history
-    assert all(server.data and server.configs and server.release == label["zookeeper"] for server in evidence.servers)
+    assert all(
+        server.data and server.configs and server.releases == (label["zookeeper"],) for server in evidence.servers
+    )
     assert all(server.standalone == (not label["epochs"]) for server in evidence.servers)
     established = {
         (event.zxid >> 32, server.id)
@@ -319,3 +321,9 @@ def test_no_damage_to_one_file_costs_another(tmp_path, samples, edits):
             data = data[:at] + junk + data[at + (length or len(junk)) :]
         (tmp_path / name).write_bytes(data)
     assert any(server.id == 77 and server.events for server in collect([tmp_path]).servers)
+
+
+def test_a_log_that_quotes_a_few_control_bytes_is_still_a_log(run, expected):
+    log = run / "zk1/zookeeper.log"
+    log.write_bytes(b"Processing \x16\x03\x01\x02 command from /10.0.0.9\n" + log.read_bytes())
+    assert gist(collect([run])) == expected
