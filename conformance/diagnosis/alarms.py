@@ -30,8 +30,8 @@ _FIRST = Reading("Got zxid ... expected", "the first proposal on a connection, o
 _SKIPPED = Reading("Got zxid ... expected", "a learner was sent proposals with a gap between them")
 _FUZZY = Reading("Digests are not matching", "at a snapshot's own zxid: it caught part of the next transaction", True)
 _MISMATCH = Reading("Digests are not matching", "this server's tree differs from the leader's")
-_TRUNC = Reading("Truncating log", "a learner drops proposals that were never committed", True)
-_LOSSY_TRUNC = Reading("Truncating log", "a learner drops proposals; in this run, see the findings")
+_TRUNC = Reading("Truncating log", "a learner drops proposals that are not known to have been committed", True)
+_DOUBTFUL_TRUNC = Reading("Truncating log", "a learner drops proposals, which is harmless only if none was committed")
 
 _READINGS: dict[object, Reading] = {
     ev.ConnectFailed: Reading("Cannot open channel", "a peer was down or not yet up during an election", True),
@@ -53,7 +53,9 @@ _READINGS: dict[object, Reading] = {
     Kind.SNAP_FALLBACK: Reading("Unhandled scenario / Cannot send TRUNC", "the leader sends a snapshot instead", True),
     Kind.ACCEPTOR_CLOSED: Reading("Exception while shutting down acceptor", "a leader closes its port", True),
     Kind.NO_CONNECTION_LIMIT: Reading("maxCnxns is not configured", "the default; logged at every start", True),
-    Kind.TORN_TXN: Reading("Last transaction was partial", "a crash cut short a write that was not yet acked", True),
+    Kind.TORN_TXN: Reading(
+        "Last transaction was partial", "a crash cut short a write, not yet acked unless forceSync=no", True
+    ),
     ev.SlowFsync: Reading("fsync-ing the write ahead log", "a slow disk stalls writes, and can end an epoch"),
     ev.ThreadDied: Reading("Severe unrecoverable error", "a thread died; the server leaves its role or exits"),
     ev.StartRefused: Reading("exiting abnormally", "a server refused to start"),
@@ -88,7 +90,7 @@ _READINGS: dict[object, Reading] = {
 _ROUTINE_ONLY_IN_PASSING = (ev.ConnectFailed, ev.DialledLargerId, ev.LeaderUnreachable, ev.LeaderLost, ev.LearnerFailed)
 
 
-def alarms(courses: Courses, stalled: list[Wait], violated: bool) -> tuple[Alarm, ...]:
+def alarms(courses: Courses, stalled: list[Wait], in_doubt: bool) -> tuple[Alarm, ...]:
     """Those that need a look come first, and then the most frequent."""
     stalling = {_read(event, False, False) for wait in stalled for event in wait.events if _marks_a_stall(event)}
     found: dict[Reading, list[tuple[int, ev.Event]]] = defaultdict(list)
@@ -98,7 +100,7 @@ def alarms(courses: Courses, stalled: list[Wait], violated: bool) -> tuple[Alarm
         for term in terms:
             tree_is_wrong = any(event.zxid in wrong for event in term.all(ev.DigestMismatch))
             for event in term.events:
-                reading = _read(event, tree_is_wrong, violated)
+                reading = _read(event, tree_is_wrong, in_doubt)
                 if reading and reading not in stalling:
                     found[reading].append((term.server, event))
     result = (_alarm(reading, lines) for reading, lines in found.items())
@@ -109,7 +111,7 @@ def _marks_a_stall(event: ev.Event) -> bool:
     return isinstance(event, _ROUTINE_ONLY_IN_PASSING) or getattr(event, "kind", None) == Kind.NOT_SERVING
 
 
-def _read(event: ev.Event, tree_is_wrong: bool, violated: bool) -> Reading | None:
+def _read(event: ev.Event, tree_is_wrong: bool, in_doubt: bool) -> Reading | None:
     if reading := _READINGS.get(type(event)):
         return reading
     match event:
@@ -121,7 +123,7 @@ def _read(event: ev.Event, tree_is_wrong: bool, violated: bool) -> Reading | Non
         case ev.DigestMismatch():
             return _MISMATCH if tree_is_wrong else _FUZZY
         case ev.SyncReceived(mode="trunc"):
-            return _LOSSY_TRUNC if violated else _TRUNC
+            return _DOUBTFUL_TRUNC if in_doubt else _TRUNC
     return None
 
 

@@ -54,7 +54,17 @@ class Holding(Value):
 
 
 class Cause(Value):
-    kind: Literal["wiped-disk", "restored-disk", "disk-went-back", "deleted-log", "member-lists", "side-effect", "bug"]
+    kind: Literal[
+        "wiped-disk",
+        "restored-disk",
+        "disk-went-back",
+        "deleted-log",
+        "lost-snapshot",
+        "member-lists",
+        "outvoted",
+        "side-effect",
+        "bug",
+    ]
     summary: str
     evidence: tuple[Cite, ...]
     servers: tuple[int, ...]

@@ -13,6 +13,7 @@ from conformance.diagnosis.courses import Courses
 from conformance.evidence import events as ev
 from conformance.replay.lineage import without
 from conformance.replay.notes import cite, zxids
+from conformance.replay.recoveries import snapshots_passed_over
 from conformance.replay.result import Result, Span
 from conformance.replay.terms import Term
 
@@ -168,6 +169,20 @@ def _log_deleted(damage: Damage, term: Term) -> Cause | None:
     return None
 
 
+def _snapshot_lost(damage: Damage, term: Term) -> Cause | None:
+    """What a SNAP brings is in that snapshot alone, and in no log."""
+    _, later = _after_sync(term, "snap")
+    written = next((event for event in later if isinstance(event, ev.SnapshotWritten)), None)
+    hole = damage.hole_within(term.zxid, written.zxid) if written else None
+    if not (written and hole and written.zxid in snapshots_passed_over(damage.courses.run.terms[term.server])):
+        return None
+    summary = (
+        f"A deleted or unreadable snapshot. Server {term.server} had {zxids([hole])} only in snapshot.{written.zxid:x},"
+        " which a SNAP brought, and later started from an older one."
+    )
+    return Cause("lost-snapshot", summary, (cite(written, term.server, "writes it"),), (term.server,))
+
+
 _SIGNATURES: tuple[Callable[[Damage, Term], Cause | None], ...] = (
     _trunc_undone,
     _sync_claimed,
@@ -175,5 +190,6 @@ _SIGNATURES: tuple[Callable[[Damage, Term], Cause | None], ...] = (
     _tail_unreported,
     _diff_with_hole,
     _fuzzy_snap,
+    _snapshot_lost,
     _log_deleted,
 )

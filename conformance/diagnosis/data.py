@@ -5,14 +5,14 @@ shown to hold its whole history, with the tail that is not known to be committed
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from conformance.diagnosis.answers import Holding, Loss, State
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk
 from conformance.replay.lineage import counter_of, epoch_of, without
-from conformance.replay.notes import MAX_PATHS, listed, zxids
-from conformance.replay.result import Copy, Result, Span
+from conformance.replay.notes import MAX_PATHS, counted, listed, zxids
+from conformance.replay.result import Copy, Finding, Result, Span
 from conformance.replay.run import Run
 
 _OF_ONE_COPY = ("histories-diverge", "state-diverges", "ephemeral-outlives-session")
@@ -32,7 +32,7 @@ def lost_spans(result: Result) -> tuple[Span, ...]:
     return tuple(sorted(spans, key=lambda span: span.first))
 
 
-def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
+def loss(run: Run, result: Result, lost: tuple[Span, ...], held: tuple[Holding, ...]) -> Loss:
     differs = _first_difference(result)
     findings = [finding for finding in result.findings if finding.property == "committed-lost"]
     if lost or findings:
@@ -45,13 +45,8 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
         summary = _lost(lost, sum(piece.last - piece.first + 1 for piece in pieces), files)
         return Loss("lost", summary, lost, tuple(paths)[:MAX_PATHS], files, differs)
     if damage := [finding for finding in result.findings if finding.property in _OF_ONE_COPY]:
-        servers = run.notes.unsound or {server for finding in damage for server in finding.servers}
         paths = dict.fromkeys(path for finding in damage for path in finding.paths)
-        summary = (
-            f"The data of {listed(servers) if servers else 'a server'} is wrong, and its clients may have read that."
-        )
-        summary += " No leader is known to have begun without a committed transaction."
-        return Loss("damaged", summary, (), tuple(paths)[:MAX_PATHS], (), differs)
+        return Loss("damaged", _damaged(run, damage), (), tuple(paths)[:MAX_PATHS], (), differs)
     if seen := _seen_by_clients_only(run):
         summary = (
             f"A client had seen zxid {seen.client_zxid:#x}, which is in no history that was given"
@@ -62,18 +57,42 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...]) -> Loss:
     if result.verdict != "conforms":
         because = "the run breaks the spec in another way" if result.findings else "the evidence is not enough"
         return Loss("unknown", f"No loss was found, but {because}.", first_difference=differs)
-    if not run.disks:
-        return Loss("unknown", "The logs show no loss, but no data directory was given.")
-    dropped = sum(epoch.dropped.count for epoch in result.epochs if epoch.dropped)
+    if lacking := _lacking(run, held):
+        return Loss("unknown", f"No loss was found, but one could hide in what was not given: {lacking}.")
     summary = "Nothing that is known to be committed is missing, and no two servers disagree."
-    if absent := run.members.named().union(run.terms) - {disk.server for disk in run.disks}:
-        summary += f" That leaves out the data of {listed(absent)}, which was not given."
-    if dropped:
-        told = (
-            "no file shows whether a client was told" if run.evidence.history is None else "no recorded client was told"
-        )
-        summary += f" Failovers dropped {dropped:,} proposal{'s' * (dropped > 1)}, as they may; {told} of any."
+    if dropped := sum(epoch.dropped.count for epoch in result.epochs if epoch.dropped):
+        summary += f" Failovers dropped {counted(dropped, 'proposals')}, as they may;"
+        if run.evidence.history is None:
+            return Loss("unknown", f"{summary} no file shows whether a client was told of any.")
+        summary += " no recorded client was told of any."
     return Loss("none", summary)
+
+
+def _lacking(run: Run, held: tuple[Holding, ...]) -> str:
+    """What was lost is often on one disk alone, and only the logs show that it had been committed."""
+    servers = run.members.named().union(run.terms)
+    absent = {
+        "the log": {server for server in servers if not run.terms.get(server)},
+        "the whole data directory": servers - {holding.server for holding in held if holding.state != "unknown"},
+    }
+    return "; ".join(f"{what} of {listed(whose)}" for what, whose in absent.items() if whose)
+
+
+def _damaged(run: Run, damage: list[Finding]) -> str:
+    disputed = _in_dispute(damage)
+    servers = (run.notes.unsound or {server for finding in damage for server in finding.servers}) - disputed
+    whose = listed(servers) if servers else f"at least one of {listed(disputed)}" if disputed else "a server"
+    return (
+        f"The data of {whose} is wrong, and its clients may have read that."
+        " No leader is known to have begun without a committed transaction."
+    )
+
+
+def _in_dispute(findings: Sequence[Finding]) -> set[int]:
+    """The servers of which it is known only that their trees differ from each other's."""
+    trees = [finding.servers for finding in findings if finding.property == "state-diverges"]
+    blamed = trees + [finding.servers for finding in findings if finding.property == "histories-diverge"]
+    return {server for servers in trees for server in servers if (server,) not in blamed}
 
 
 def _seen_by_clients_only(run: Run) -> ev.ClientAhead | None:
@@ -129,6 +148,10 @@ class _Survey:
         self.run, self.lost = run, lost
         self.copies = list(zip(result.copies, run.disks, strict=True))
         self.unread = any(each.decisive for each in result.not_checked)
+        self.disputed = _in_dispute(result.findings)
+        culprits = {(server,) for server in run.notes.unsound}
+        self.unplaced = any(f.property == "state-diverges" and f.servers not in culprits for f in result.findings)
+        """Whether some tree is wrong and it is not known whose, so that no directory can vouch for another."""
         self.to_fetch = {each.fetch for each in result.not_checked if each.fetch}
         dropped = [epoch.dropped for epoch in result.epochs if epoch.dropped]
         self.maybe_acknowledged = tuple(dropped if run.evidence.history is None else ())
@@ -148,6 +171,8 @@ class _Survey:
             advice = f"Keep a copy: it alone holds {zxids(orphans)}, which a failover dropped."
         elif state == "damaged":
             advice = "Keep a copy before you replace it."
+        elif aside := self._set_aside(copy):
+            advice = f"Keep a copy: {aside} was not read."
         elif state in ("complete", "behind") and (also_on := self._also_on(copy)):
             advice = f"Its history is also on {listed(also_on)}."
         else:
@@ -155,13 +180,23 @@ class _Survey:
         summary = f"{summary} {advice}" if copy.history or holds_lost or disk.damaged else summary
         return Holding(copy.server, copy.directory, state, copy.only_copy_of, holds_lost, not also_on, also_on, summary)
 
+    def _set_aside(self, copy: Copy) -> str | None:
+        """A renamed log, or a `version-2.bak`, is often what somebody saved before a repair."""
+        names = tuple(copy.directory + suffix for suffix in ("/log.", "/snapshot.", ".", "-", "_"))
+        ignored = (problem.file for problem in self.run.evidence.problems if problem.kind == "ignored")
+        return next((file for file in ignored if file.startswith(names)), None)
+
     def _also_on(self, copy: Copy) -> tuple[int, ...]:
+        if self.unread or self.unplaced:
+            return ()
         good = (
             other for other, disk in self.copies if other is not copy and other.sound and self._self_contained(disk)
         )
-        return () if self.unread else tuple(each.server for each in good if not without(copy.history, each.history))
+        return tuple(each.server for each in good if not without(copy.history, each.history))
 
     def _state(self, copy: Copy, disk: Disk) -> tuple[State, str]:
+        if copy.server in self.disputed:
+            return "unknown", "Its tree differs from another server's, and nothing shows which is right."
         if copy.server in self.run.notes.unsound:
             return "damaged", "Its data is wrong: do not copy from it, or let it lead."
         if not copy.sound or not self._self_contained(disk):
@@ -177,10 +212,19 @@ class _Survey:
         return "complete", f"It has all {'commits of the last leader' if self.lost else 'known commits'}."
 
     def _self_contained(self, disk: Disk) -> bool:
-        """Whether its newest snapshot could be read or, if it has none, its logs go back to the beginning."""
+        """Whether it came with its logs, and they go back to the beginning or its newest snapshot could be read."""
+        if not disk.directory.txn_logs and self._should_have_logs(disk):
+            return False
         if disk.snapshots:
             return not any(fetch.endswith(disk.snapshots[-1].name) for fetch in self.to_fetch)
         return all(epoch_of(p.first) <= 1 and counter_of(p.first) == 1 for p in disk.pieces[:1])
+
+    def _should_have_logs(self, disk: Disk) -> bool:
+        """A purge never takes the last one, and a dataLogDir is easily left behind."""
+        for term in reversed(self.run.terms.get(disk.server, [])):
+            if term.fresh or ev.TxnLogCreated in term.kinds:
+                return ev.TxnLogCreated in term.kinds
+        return any(file.zxid for file in disk.snapshots)
 
 
 def _held(copy: Copy, disk: Disk) -> list[Span]:

@@ -16,16 +16,17 @@ from conformance.replay.run import Run
 def diagnose(run: Run, result: Result) -> Diagnosis:
     courses, lost = Courses(run), data.lost_spans(result)
     likely = causes(courses, result, lost)
+    holdings = data.holdings(run, result, lost)
     stalled, waits = stalls(courses)
     cited = [cite for finding in result.findings for cite in finding.evidence]
     cited += [cite for cause in likely for cite in cause.evidence]
     return Diagnosis(
-        loss=data.loss(run, result, lost),
+        loss=data.loss(run, result, lost, holdings),
         causes=likely,
-        holdings=data.holdings(run, result, lost),
+        holdings=holdings,
         timeline=timeline(courses, result),
         stalls=stalled,
         obstacles=obstacles(run, bool(stalled)),
-        alarms=alarms(courses, waits, bool(result.findings)),
+        alarms=alarms(courses, waits, result.verdict != "conforms"),
         quotes=quotes(run.evidence, cited),
     )

@@ -34,7 +34,7 @@ def causes_of_loss(courses: Courses, lost: Span) -> list[Cause]:
     handover = _handover(courses, lost)
     if not handover:
         return []
-    signatures = (_split, _departed, _truncated_ack, _emptied, _shortened)
+    signatures = (_split, _departed, _truncated_ack, _emptied, _shortened, _outvoted)
     return next((causes for signature in signatures if (causes := list(signature(handover)))), [])
 
 
@@ -67,15 +67,27 @@ def _split(handover: Handover) -> Iterator[Cause]:
 
 
 def _departed(handover: Handover) -> Iterator[Cause]:
+    mended = {term for way in handover.ways.values() for term in _up_to_last_service(handover, way)}
     for term in (term for way in handover.ways.values() for term in way):
         for departure in handover.courses.departures(term.events):
             story = f"{departure.summary} It then helped to establish epoch {handover.heir.epoch}."
-            if departure.action == "LoseDisk":
-                yield Cause("wiped-disk", f"A wiped disk. {story}", departure.evidence, (term.server,))
-            elif departure.action == "AdoptEpochEarly":
+            if departure.action == "AdoptEpochEarly":
                 yield from _adopted_early(handover.courses, term, story, departure.evidence)
+            elif term in mended:
+                continue
+            elif departure.action == "LoseDisk":
+                yield Cause("wiped-disk", f"A wiped disk. {story}", departure.evidence, (term.server,))
             elif not _may_be_unlogged_diff(handover.courses, term):
                 yield Cause("restored-disk", f"A restored disk. {story}", departure.evidence, (term.server,))
+
+
+def _up_to_last_service(handover: Handover, way: list[Term]) -> list[Term]:
+    """A finished sync with a leader from before the loss makes up for whatever had become of its disk."""
+    for end, term in reversed(list(enumerate(way, 1))):
+        reign = handover.courses.run.reigns.joined.get(term)
+        if term.serves_from is not None and reign and reign.order() < handover.heir.order():
+            return way[:end]
+    return []
 
 
 def _may_be_unlogged_diff(courses: Courses, term: Term) -> bool:
@@ -166,3 +178,18 @@ def _shortened(handover: Handover) -> Iterator[Cause]:
     starts = (restarts[server].first(ev.ElectionStarted) or restarts[server].events[0] for server in suspects)
     evidence = tuple(cite(event, server, "restarts") for server, event in zip(suspects, starts, strict=True))
     yield Cause("disk-went-back", summary, evidence, tuple(suspects))
+
+
+def _outvoted(handover: Handover) -> Iterator[Cause]:
+    """A standalone server was its own quorum, which an ensemble's need not meet."""
+    heir = handover.heir
+    if handover.before.epoch != 0 or not founders(heir):
+        return
+    wrote = (term for term in handover.courses.run.every_term() if ev.TxnLogCreated in term.kinds)
+    alone = {term.server: started for term in wrote if (started := term.first(ev.StandaloneStarted))}
+    for server in sorted(alone.keys() - founders(heir)):
+        summary = (
+            f"A standalone server was outvoted. Server {server} had run alone, and {listed(founders(heir))}"
+            f" established epoch {heir.epoch} without it or its data."
+        )
+        yield Cause("outvoted", summary, (cite(alone[server], server, "starts alone"), heir.sign), (server,))

@@ -27,7 +27,7 @@ class Bug(Value):
             self.name if self.name.startswith("ZOOKEEPER") else f"the bug that `zab check --variant {self.name}` shows"
         )
         remedy = f"{fix} fixes it" if fix else f"no release up to {NEWEST} fixes it"
-        summary = f"{story} That matches {known}, which {release} has; {remedy}."
+        summary = f"{story} That matches {known}, which {min(release, NEWEST, key=_numbers)} has; {remedy}."
         return Cause("bug", summary, evidence, (server,), self.name, fix)
 
 

@@ -130,11 +130,11 @@ def _note_dropped(run: Run, reign: Reign, span: Span, commit: Commit | None, lis
     holders = run.reigns.holders(spans[0].but(last=first))
     rosters = [roster for server in holders if (roster := run.members.of_files(server))]
     if run.evidence.history is not None:
-        what, decisive = f"{what} No client in the history was answered with any of them.", False
+        what, decisive = f"{what} No client in the history was answered with such a zxid.", False
     elif forgetful:
-        what, decisive = f"{what} They may have been acknowledged, since {listed(forgetful)} lost data.", True
+        what, decisive = f"{what} That may have been acknowledged, since {listed(forgetful)} lost data.", True
     elif lists_differ:
-        what, decisive = f"{what} They may have been acknowledged by a quorum of another member list.", True
+        what, decisive = f"{what} That may have been acknowledged by a quorum of another member list.", True
     else:
         decisive = any(run.rules.maybe_quorum(each, holders) for each in rosters) and not all(
             map(run.terms.get, holders)

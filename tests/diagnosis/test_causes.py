@@ -16,14 +16,14 @@ from tests.support.recordings import label, names
 NOT_REPORTED_BUGS = {
     "deleted-log-3.8.0": [("deleted-log", (1,))],
     "deleted-log-ephemeral-3.8.0": [("deleted-log", (1,))],
-    "deleted-snapshot-3.8.0": [],
+    "deleted-snapshot-3.8.0": [("lost-snapshot", (1,))],
     "lost-tail-3.8.0": [("disk-went-back", (1, 3))],
     "restore-backup-3.8.0": [("disk-went-back", (3,))],
     "restore-epoch-reuse-3.8.0": [("restored-disk", (3,))],
     "split-brain-cold-3.8.0": [("member-lists", (3, 4, 5))],
     "split-brain-grow-3.8.0": [("member-lists", (3, 4, 5))],
     "stale-ack-3.9.5": [("3.9.5-stale-ack", (1,))],
-    "standalone-grown-3.8.0": [],
+    "standalone-grown-3.8.0": [("outvoted", (1,))],
     "trunc-keeps-one-3.9.5": [("3.9.5-trunc-keeps-one", (3,))],
     "wipe-ghost-3.8.0": [("wiped-disk", (2,)), ("side-effect", (3,))],
     "wipe-quorum-3.8.0": [("wiped-disk", (2,))],
@@ -170,3 +170,23 @@ def test_a_null_pointer_after_newleader(exception, release, causes):
     member.log(ev.NewLeaderReceived)
     member.events.append(ev.LeaderLost(ev.Line("zk1.log", 99, cause=f"java.lang.{exception}Exception")))
     assert named(replayed(on_release(story.evidence(), release))) == causes
+
+
+def test_a_wipe_that_a_sync_made_up_for_is_not_blamed(tmp_path):
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.wipe(1)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.write(2)
+    story.wipe(2)
+    story.elect(1, 2)
+    story.write(2)
+    judged = replayed(story.evidence(tmp_path))
+    assert [departure.server for departure in judged.result.departures] == [1, 2]
+    assert [(cause.kind, cause.servers) for cause in judged.diagnosis.causes] == [("wiped-disk", (2,))]
+
+
+def test_a_release_that_was_not_examined_is_not_said_to_have_a_bug():
+    assert "which 3.9.5 has" in releases.STALE_SNAPSHOT.cause("3.10.0", 1, "").summary

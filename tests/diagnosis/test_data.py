@@ -1,8 +1,13 @@
 """Did we lose data, and which copy is good?"""
 
+import shutil
+
 import pytest
 
+from conformance.diagnosis.diagnose import diagnose
 from conformance.evidence import events as ev
+from conformance.replay.judge import examine
+from conformance.replay.result import Cite, Finding
 from tests.diagnosis.diagnosed import recording, replayed
 from tests.replay.recorded import ends, evidence, without
 from tests.replay.story import Story
@@ -106,3 +111,38 @@ def test_a_directory_whose_newest_snapshot_is_cut_short_vouches_for_no_other(tmp
     newest.write_bytes(newest.read_bytes()[:100])
     first, second, _ = replay(run).diagnosis.holdings
     assert (second.state, 2 in first.also_on) == ("unknown", False)
+
+
+@pytest.mark.parametrize("parts", [(), ("events",)])
+def test_directories_without_their_transaction_logs_settle_nothing(parts):
+    given = without(evidence("purged-gz-3.8.0"), "history", *parts)
+    judged = replayed(given.but(servers=tuple(each.but(data=each.data.but(txn_logs=())) for each in given.servers)))
+    assert (judged.diagnosis.loss.answer, states(judged)) == ("unknown", [("unknown", True)] * 3)
+
+
+@pytest.mark.parametrize("saved", ["version-2/log.100000001.bak", "version-2.old/log.100000001"])
+def test_a_directory_is_kept_for_what_was_set_aside_in_it(tmp_path, saved):
+    run = unpack("trunc-3.8.0", tmp_path)
+    assert not replay(run).diagnosis.holdings[0].keep
+    (copy := run / "zk1/data" / saved).parent.mkdir(exist_ok=True)
+    shutil.copy(run / "zk1/data/version-2/log.100000001", copy)
+    first = replay(run).diagnosis.holdings[0]
+    assert first.keep and "was not read" in first.summary
+
+
+def test_of_two_trees_that_differ_neither_is_blamed_or_replaced():
+    run, result = examine(evidence("leader-kill-3.8.0"))
+    run.notes.unsound |= {1, 2}
+    differ = Finding("state-diverges", "", (Cite("snapshot.5", zxid=5, server=1),), "", servers=(1, 2))
+    diagnosis = diagnose(run, result.but(verdict="violates", findings=(differ,)))
+    assert "at least one of servers 1 and 2" in diagnosis.loss.summary
+    assert [holding.state for holding in diagnosis.holdings] == ["unknown", "unknown", "complete"]
+    assert all(holding.keep for holding in diagnosis.holdings)
+
+
+@pytest.mark.parametrize("name", names("violates"))
+def test_less_evidence_never_turns_a_loss_into_a_no(name):
+    given = without(evidence(name), "history")
+    fewer = given.but(servers=given.servers[:-1])
+    for less in (given, without(given, "events"), without(fewer, "events", "configs")):
+        assert replayed(less).diagnosis.loss.answer != "none"

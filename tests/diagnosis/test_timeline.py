@@ -124,3 +124,9 @@ def test_a_digest_mismatch_is_normal_only_at_a_snapshots_own_zxid(zxid, normal):
 )
 def test_any_time_can_be_shown(time, dated, shown):
     assert clock(ev.Line("zk.log", 1, time, dated)).startswith(shown)
+
+
+def test_a_truncation_is_not_called_normal_while_the_verdict_is_open():
+    judged = replayed(without(evidence("wipe-trunc-3.8.0"), "history", "data"))
+    assert judged.verdict == "inconclusive"
+    assert [alarm.normal for alarm in judged.diagnosis.alarms if alarm.words == "Truncating log"] == [False]

@@ -49,9 +49,7 @@ def conclusion(replayed: Replayed) -> str:
 
 def no_cause(replayed: Replayed) -> str | None:
     if replayed.findings and not replayed.diagnosis.causes:
-        return (
-            "Not known. The files match no disk fault or member list, and no known bug of the release that they name."
-        )
+        return "Not known. These files show none of the traces that replay knows, which rules no cause out."
     return None
 
 
