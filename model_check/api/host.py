@@ -8,6 +8,7 @@ from typing import Any
 
 from model_check.api.actor import Actor, BadModel, NotNow, OutOfBounds, actions
 from model_check.api.network import CHARGE, Arrival, Broken, Post, Sever, link_name
+from model_check.api.vetting import require_same_types
 from model_check.engine.model import Arrow, Cell, Move, Reaction, Refusal, Signal, Urge
 from model_check.words import fields, words
 from refimpl.value import Value
@@ -82,6 +83,7 @@ class Host(Cell[Hosted]):
         signals = tuple(self._route(receiver, message) for receiver, message in sent)
         if isinstance(input, Act):
             if state == value.state and not sent:
+                require_same_types(value.state, state, f"the state of {self.name}")
                 return Refusal.DISABLED
             if self.urges[input.action] is Urge.FAULT:
                 signals = (CHARGE, *signals)

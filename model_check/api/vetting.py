@@ -1,4 +1,4 @@
-"""Catch the two mistakes that would make the engine's tables lie: a mutable value, and a step that is not a function.
+"""Catch what would make the engine's tables lie: a mutable value, unlike values that are equal, and an impure step.
 
 The engine runs each step once and remembers the answer, so a user's cells are wrapped to run it twice and compare.
 """
@@ -18,11 +18,17 @@ _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a froze
 
 
 def vetted(model: Model) -> Model:
-    return dataclasses.replace(model, cells=[_vetted(cell) for cell in model.cells])
+    met: dict[Hashable, Hashable] = {}
+    return dataclasses.replace(model, cells=[_vetted(cell, met) for cell in model.cells])
 
 
-def _vetted(cell: Cell[Any]) -> Cell[Any]:
+def _vetted(cell: Cell[Any], met: dict[Hashable, Hashable]) -> Cell[Any]:
     past: list[tuple[Hashable, Hashable, Reaction | Refusal]] = []
+
+    def vet(thing: Hashable, where: str, receiver: str | None = None) -> None:
+        """`thing` is an input of `receiver`, or else a value of this cell."""
+        require_immutable(thing, where)
+        require_same_types(met.setdefault((receiver or cell.name, bool(receiver), thing), thing), thing, where)
 
     def react(value: Hashable, input: Hashable) -> Reaction | Refusal:
         reaction: Reaction | Refusal = _twice(cell.react, cell.name, value, input)
@@ -32,17 +38,18 @@ def _vetted(cell: Cell[Any]) -> Cell[Any]:
             if cell.react(*arguments) != answer:
                 raise _not_deterministic(cell.name, arguments)
         if isinstance(reaction, Reaction):
-            require_immutable(reaction.value, f"the state of {cell.name}")
+            vet(reaction.value, f"the state of {cell.name}")
             for signal in reaction.signals:
-                require_immutable(signal.input, f"a message from {cell.name}")
+                vet(signal.input, f"a message from {cell.name}", signal.cell)
         return reaction
 
     def moves(value: Hashable) -> Any:
         found = _twice(lambda value: list(cell.moves(value)), cell.name, value)
-        require_immutable(tuple(found), f"a choice of {cell.name}")
+        for move in found:
+            vet(move, f"a choice of {cell.name}", cell.name)
         return found
 
-    require_immutable(cell.initial, f"the first state of {cell.name}")
+    vet(cell.initial, f"the first state of {cell.name}")
     wrapped = copy.copy(cell)
     vars(wrapped).update(react=react, moves=moves)
     return wrapped
@@ -77,3 +84,21 @@ def require_immutable(value: object, where: str) -> None:
     elif isinstance(value, tuple | frozenset):
         for part in value:
             require_immutable(part, where)
+
+
+def require_same_types(one: Any, other: Any, where: str) -> None:
+    """Named tuples are equal whatever their types, so the engine would take Commit(1) for Abort(1)."""
+    if one is other or one != other:
+        return
+    if isinstance(one, tuple) and type(one) is not type(other):
+        raise BadModel(f"{where} can hold {one!r} or {other!r}, which Python takes to be equal: subclass Value instead")
+    pairs: Iterable[tuple[object, object]] = ()
+    if isinstance(one, tuple):
+        pairs = zip(one, other, strict=True)
+    elif isinstance(one, frozenset):
+        twins = {part: part for part in other}
+        pairs = ((part, twins[part]) for part in one)
+    elif parts := fields(one):
+        pairs = ((part, getattr(other, name, None)) for name, part in parts.items())
+    for pair in pairs:
+        require_same_types(*pair, where)

@@ -123,3 +123,48 @@ def test_what_a_model_prints_stays_out_of_the_json(edited):
     ran = zab("check", edited(BOOK, f"print('booking'); {BOOK}"), "--json")
     assert ran.json["verdict"] == "holds"
     assert "booking" in ran.err
+
+
+LOOKALIKES = """
+from collections import namedtuple
+from model_check.api import Actor, System, Value, action, always, model
+
+Commit, Abort = namedtuple("Commit", "txn"), namedtuple("Abort", "txn")
+
+class Log(Value):
+    last: object = None
+    aborted: bool = False
+
+class Node(Actor):
+    def start(self):
+        return Log()
+
+    @action
+    def decides(self, state, send):
+        {decide}
+
+    def receive(self, state, send, sender, message):
+        return state.but(aborted=isinstance(message, Abort))
+
+@always("aborted")
+def never_aborts(aborted):
+    return not aborted["node"]
+
+@model("lookalikes")
+def lookalikes():
+    return System([Node("node")], [never_aborts])
+
+MODELS = [lookalikes]
+"""
+
+
+@pytest.mark.parametrize(
+    "decide",
+    [
+        "send('node', Commit(1)); send('node', Abort(1))",
+        "return Log(frozenset({(Abort(1) if state.last else Commit(1),)}), 'Abort' in repr(state.last))",
+    ],
+)
+def test_named_tuples_that_python_takes_to_be_equal_get_no_verdict(tutorial, decide):
+    (tutorial / "lookalikes.py").write_text(LOOKALIKES.format(decide=decide))
+    assert "can hold Commit(txn=1) or Abort(txn=1)" in refusal("check", "lookalikes.py")
