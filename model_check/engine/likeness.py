@@ -10,6 +10,7 @@ from functools import cache
 from model_check.engine.layout import CELL_SHIFT, SIGNAL, SIGNAL_BITS, URGE
 from model_check.engine.memo import Memo
 from model_check.engine.model import Kind, Signal
+from model_check.engine.questions import Claim
 from model_check.engine.result import Unsound
 
 
@@ -18,11 +19,28 @@ def _by_cell(words: Sequence[int]) -> list[int]:
     return sorted(words, key=lambda word: word >> CELL_SHIFT)
 
 
+def _require_like_views(memo: Memo, claim: Claim) -> None:
+    """One example stands for all states with the same views, so those must settle the views of its images."""
+    lenses, cell_of = {lens.cell: lens for lens in claim.lenses}, memo.values.cell_of
+    renamed: dict[tuple[int, int, int | None], int] = {}
+    for value in memo.moves:
+        cell = cell_of[value]
+        view = lenses[cell](value) if cell in lenses else None
+        for turn, image in enumerate(memo.values.images[value]):
+            lens = lenses.get(cell_of[image])
+            if lens and renamed.setdefault((turn, cell, view), theirs := lens(image)) != theirs:
+                raise Unsound("symmetry", f"the property {claim.id} does not look at all the renamed cells alike")
+
+
 def require_like_properties(memo: Memo) -> None:
     images, turns = memo.values.images, range(1, 1 + len(memo.symmetries))
     claims = [claim for claim in memo.questions.claims if claim.kind is Kind.ALWAYS]
+    for claim in claims:
+        if len(claim.lenses) > 1:  # otherwise each value has an example of its own
+            _require_like_views(memo, claim)
     met: set[tuple[int, ...]] = set()
-    cells = sorted({lens.cell for claim in claims for lens in claim.lenses})
+    firsts = {memo.initial[lens.cell] for claim in claims for lens in claim.lenses}
+    cells = {memo.values.cell_of[image] for first in firsts for image in images[first]}  # read before or after renaming
     for row in memo.examples():
         if (read := tuple([row[cell] for cell in cells])) not in met:
             met.add(read)

@@ -68,6 +68,26 @@ def test_a_property_of_one_cell_among_equals_is_not_missed(cell):
     assert check(counters(2, 60, [low], symmetries=shuffles(2))).violated == "low"
 
 
+@pytest.mark.parametrize("pair", [(35, 37), (37, 35)])
+def test_a_property_that_looks_at_equal_cells_differently_is_not_missed(pair):
+    views = {"c0": lambda n: n == pair[0], "c1": lambda n: n == pair[1]}
+    apart = Property("apart", Kind.ALWAYS, "", Predicate(views, lambda *there: not all(there)))
+    assert check(counters(2, 60, [apart], symmetries=shuffles(2))).violated == "apart"
+
+
+@pytest.mark.parametrize("cell", ["c0", "c1"])
+def test_a_property_of_the_cell_that_never_moves_in_the_reduced_search_is_not_missed(cell):
+    def runner(name, other):
+        def react(n, input):
+            return Reaction(-1) if input == "stop" else Reaction(n + 1, (Signal(other, "stop"),))
+
+        return Machine(name, 0, lambda n: [Move("up")] * (0 <= n < 300), react)
+
+    properties = [stated(Kind.ALWAYS, "skips", [cell], lambda n: n != 151)]
+    model = Model("race", [runner("c0", "c1"), runner("c1", "c0")], properties, symmetries=shuffles(2))
+    assert check(model).violated == "skips"
+
+
 class Inbox(Cell):
     """Counts messages. A crash loses them, and its owner learns of each one that it delivers."""
 
