@@ -79,7 +79,7 @@ class Worker:
         return packed, out.prints[:found].copy(), out.trail[:found].copy()
 
     def expand(self, tables: Tables, seen: Array, rows: Array, serials: Array, todo: Array) -> Harvest:
-        """One call of the space. What it gives is good until the next."""
+        """One call of the kernel. What it gives is good until the next."""
         if len(self.totals.used) < len(tables.traits):
             self.totals += Totals(used=np.zeros(len(tables.traits), np.bool_))
         out = self._out = self._out._replace(used=self.totals.used)

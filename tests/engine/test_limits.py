@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 from model_check.engine import piles, watch
+from model_check.engine.kernel import machine
 from model_check.engine.model import Kind
 from model_check.engine.result import CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
@@ -210,3 +211,16 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(CheckError, match="cannot keep a checkpoint in"):
         check(mutex(3), Options(checkpoint=tmp_path / "file"))
+
+
+@pytest.mark.parametrize("kind", ["nbi", "nbc"])
+def test_a_damaged_kernel_in_the_cache_is_compiled_again(tmp_path, monkeypatch, kind):
+    def double(n):
+        return 2 * n
+
+    monkeypatch.setattr(machine, "_CACHE", tmp_path)
+    assert machine.compiled(double)(2) == 4
+    [file] = tmp_path.rglob(f"*.{kind}")
+    file.write_bytes(b"")
+    assert machine.compiled(double)(3) == 6
+    assert file.read_bytes()

@@ -33,6 +33,14 @@ _CACHE = platformdirs.user_cache_path("zabkit") / f"kernel-{KERNEL_DIGEST}"
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged entry is made again
+            with suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, signature: Any, kernel: Any) -> None:
         with suppress(OSError):  # a full disk costs the next run a few seconds, and this one nothing
             super().save_overload(signature, kernel)
