@@ -140,8 +140,7 @@ class Frame(ABC):
     def inlined(self, term: Term, assigned: Level = Level.ACTION) -> Term | None:
         """A call as a LET, if an argument cannot be passed by value."""
         definition: Definition = term.data
-        pairs = list(zip(definition.parameters, term.args, strict=True))
-        primed = any(arg.level > Level.CONSTANT and each in definition.primed for each, arg in pairs)
+        primed = any(arg.level > Level.CONSTANT for arg in definition.primed_among(term.args))
         if not definition.recursive:
             by_name = primed or any(arg.level >= assigned or is_huge(arg) for arg in term.args)
             return definition.expand(term.args) if by_name else None

@@ -81,22 +81,27 @@ class _Search(threading.Thread):
         self.cancelled = False
         self.done = threading.Event()
         self.violation: _Violation | None = None
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
 
     def run(self) -> None:
         try:
-            self.machine = Machine(self.problem)
-            self.explore()
+            self.explore_and_locate()
         except _Violation as violation:
             self.violation = violation
-        except FAILURES as failure:
-            self.error = error = self.problem.spec.namespace.located(failure)
-            if isinstance(failure, AssertFailed) and self.current >= 0:
-                self.violation, self.error = _Violation(ASSERT, error.place), None
-        except Exception as error:
+        except BaseException as error:  # ending with neither would mean that the spec holds
             self.error = error
         finally:
             self.done.set()
+
+    def explore_and_locate(self) -> None:
+        try:
+            self.machine = Machine(self.problem)
+            self.explore()
+        except FAILURES as failure:
+            error = self.problem.spec.namespace.located(failure)
+            if isinstance(failure, AssertFailed) and self.current >= 0:
+                raise _Violation(ASSERT, error.place) from None
+            raise error from None
 
     def explore(self) -> None:
         machine, problem, seen = self.machine, self.problem, self.seen

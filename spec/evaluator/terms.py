@@ -152,10 +152,16 @@ class Definition:
             if term.kind in ("'", "UNCHANGED"):
                 found |= _bound_in(term)
             elif term.definition:
-                found |= term.definition.primed
-                for parameter, arg in zip(term.definition.parameters, term.args, strict=False):
-                    found |= _bound_in(arg) if parameter in term.definition.primed else set()
+                found.update(term.definition.primed, *map(_bound_in, term.definition.primed_among(term.args)))
         return frozenset(found)
+
+    def primed_among(self, args: Sequence[Term]) -> Sequence[Term]:
+        """The arguments that it may evaluate in the next state: any, if it is given an operator that primes its own."""
+        pairs = list(zip(self.parameters, args, strict=False))
+        operators = (term.data for each, arg in pairs if each.arity for term in arg.walk() if term.kind == "operator")
+        if any(not operator.primed.isdisjoint(operator.parameters) for operator in operators):
+            return args
+        return [arg for each, arg in pairs if each in self.primed]
 
     def call(self, *args: Term) -> Term:
         return Term("call", args, self.place, self)

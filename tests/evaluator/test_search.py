@@ -1,6 +1,6 @@
 import pytest
 
-from spec.evaluator import TlaError, memo
+from spec.evaluator import TlaError, memo, program
 from spec.evaluator.search import check
 from tests.evaluator.modules import search, write
 
@@ -155,3 +155,22 @@ def test_files_saved_on_windows_give_the_same_result(tmp_path):
 def test_a_change_to_part_of_a_variable_keeps_the_rest(tmp_path, action, states):
     body = f"VARIABLE x\nInit == x = <<[n |-> 0], [n |-> 0]>>\nNext == \\E i \\in 1..3 : {action}"
     assert search(tmp_path, body, RUN).distinct_states == states
+
+
+@pytest.mark.parametrize(
+    ("definitions", "config", "steps"),
+    [
+        ("Big(e) == e' > 1  Small(e) == ~Apply(Big, e)  P == [][Small(x)]_x", "PROPERTY P", 2),
+        ("Small(e) == Apply(LAMBDA v : v' < 2, e)  P == [][Small(x)]_x", "PROPERTY P", 2),
+        ("Stays(v) == ENABLED (Next /\\ v' < 3)  P == Apply(Stays, x)", "INVARIANT P", 2),
+    ],
+)
+def test_an_operator_passed_as_an_argument_may_prime_its_own(tmp_path, definitions, config, steps):
+    result = search(tmp_path, f"{UP}Apply(Op(_), v) == Op(v)\n{definitions}", RUN + config, time_limit=5)
+    assert (result.violated, len(result.trace)) == ("P", steps)
+
+
+def test_a_failure_while_reporting_an_error_is_no_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(program.Namespace, "located", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        search(tmp_path, UP + "P == <<1>>[x + 1] = 1", RUN + "INVARIANT P")
