@@ -19,7 +19,7 @@ from refimpl.zab.inputs import (
     Timeout,
 )
 from refimpl.zab.state import Looking
-from refimpl.zab.zxid import LAST_COUNTER, UNKNOWN_ZXID
+from refimpl.zab.zxid import LAST_COUNTER, UNKNOWN_ZXID, pretty
 from refimpl.zab.zxid import make_zxid as z
 
 
@@ -215,6 +215,10 @@ def test_a_message_out_of_turn_ends_the_connection():
     assert learner(*SERVING, say.Proposal(txn(5, 1)), say.Commit(z(5, 2))).state.role == Looking()
     assert leader()(FromLearner(2, say.Ack(0))) == [do.Drop(2, "it sent Ack out of turn")]
     assert Driven()(FromLearner(2, say.FollowerInfo(0))) == [do.Drop(2, "this server does not lead")]
+
+
+def test_a_zxid_reads_as_its_epoch_and_counter():
+    assert [pretty(zxid) for zxid in (0x5_0000_000A, UNKNOWN_ZXID)] == ["(5,10)", "unknown"]
 
 
 def test_a_server_that_cannot_log_halts():
