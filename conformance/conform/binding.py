@@ -73,7 +73,7 @@ class Unfinished(Exception):
 def explore(model: Model) -> None:
     """Take every step of the model. Its properties are left out, since one that failed would end the search."""
     try:
-        result = check(replace(model, properties=(), at_rest=None), Options(workers=1))
+        result = check(replace(model, properties=(), at_rest=None, abstraction=()), Options(workers=1))
     except CheckError as error:
         raise Unfinished(str(error)) from error
     if result.verdict is not Verdict.HOLDS:

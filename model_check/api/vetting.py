@@ -19,7 +19,8 @@ _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a froze
 
 def vetted(model: Model) -> Model:
     met: dict[Hashable, Hashable] = {}
-    return dataclasses.replace(model, cells=[_vetted(cell, met) for cell in model.cells])
+    cells, abstraction = ([_vetted(cell, met) for cell in some] for some in (model.cells, model.abstraction))
+    return dataclasses.replace(model, cells=cells, abstraction=abstraction)
 
 
 def _vetted(cell: Cell[Any], met: dict[Hashable, Hashable]) -> Cell[Any]:

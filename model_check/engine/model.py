@@ -148,6 +148,8 @@ class Model:
     symmetries: Sequence[Symmetry] = ()
     # A state is a deadlock if no fair move changes it or meets a bound, and this is false. None: any state may rest.
     at_rest: Predicate | None = None
+    # Other cells, with fewer states, which break a property or deadlock whenever these do, and reach all they reach.
+    abstraction: Sequence[Cell[Any]] = ()
 
     def cell(self, name: str) -> Cell[Any]:
         return next(cell for cell in self.cells if cell.name == name)

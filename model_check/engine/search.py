@@ -3,7 +3,9 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
+from model_check.engine.abstraction import through_abstraction
 from model_check.engine.model import Model
 from model_check.engine.result import CheckError, Options, Result
 from model_check.engine.simulate import Simulation
@@ -33,4 +35,6 @@ def check(model: Model, options: Options | None = None) -> Result:
         # Only this needs the compiler, which is slow to import.
         from model_check.engine.exhaustive import search
 
+        if model.abstraction and options.reduce and not options.liveness:
+            return through_abstraction(model, options, partial(search, watch=watch))
         return search(model, options, watch)

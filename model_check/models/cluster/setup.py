@@ -44,6 +44,10 @@ class Setup:
         return self.rounds is not None
 
     @property
+    def every_round(self) -> range:
+        return range(1, (self.rounds or 0) + 1)
+
+    @property
     def last_epoch(self) -> int:
         return self.epochs + (self.history > 0)
 

@@ -1,0 +1,164 @@
+"""An abstraction of `election` with observers, in which the voters have their turn first and the observers second.
+
+An observer's ballot box and the answers on their way to it vary almost freely beside the voters, and multiply their
+states by thousands. But it affects no voter, so whatever it does in a run it could do afterwards, given the same
+answers. So the voters run alone, and all that each would have told an observer is noted. At any point they may stop for
+good. Then the observers run, and hear anything that was noted, in any order and as of any round.
+
+That is more than can really happen, so what holds here holds in `election`. Only the voters that stand behind a quorum
+stay up for the second turn. They are all that an observer could be stuck waiting for, so no deadlock is hidden either.
+
+The cells check on every value what this rests on, and raise if it fails. The whole model is then searched instead.
+"""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import Any
+
+from model_check.engine.model import Cell, Move, Reaction, Refusal, Signal, Urge
+from model_check.models.cluster import names
+from model_check.models.cluster.elector import ElectorCell, Mail, Mailbox
+from model_check.models.cluster.seats import GiveUp, Roles, Seat, Settled, WatchedElector, credentials, leads_a_quorum
+from model_check.models.cluster.server import Event
+from model_check.models.cluster.setup import Setup
+from refimpl.value import Value
+from refimpl.zab.effects import Halt
+from refimpl.zab.election import NO_VOTE, Ballot, Election, Elector, Notification, State, Vote
+from refimpl.zab.ensemble import Sid
+
+
+class Turn(Enum):
+    OBSERVERS = auto()
+
+
+def require(assumption: bool, words: str) -> None:
+    if not assumption:
+        raise ValueError(words)
+
+
+def questions(setup: Setup) -> list[Notification]:
+    """All that an observer may send."""
+    votes = [Vote(credentials(sid).epoch, credentials(sid).zxid, sid) for sid in sorted(setup.ensemble.voters)]
+    return [Notification(State.LOOKING, round, vote) for round in setup.every_round for vote in (NO_VOTE, *votes)]
+
+
+class SeatInTurn(Cell[bool]):
+    """Whether it is this server's turn. Out of turn it cannot start, settle or crash."""
+
+    def __init__(self, sid: Sid, is_voter: bool) -> None:
+        self.seat = Seat(sid)
+        self.name = self.seat.name
+        self.initial = is_voter
+
+    def moves(self, value: bool) -> Iterator[Move]:
+        return self.seat.moves(None) if value else iter(())
+
+    def react(self, value: bool, input: Any) -> Reaction | Refusal:
+        if input is Turn.OBSERVERS:
+            return Reaction(not value) if value == self.initial else Refusal.DISABLED
+        return Reaction(value, self.seat.react(None, input).signals) if value else Refusal.DISABLED
+
+
+class RolesInTurn(Roles):
+    """It also ends the voters' turn."""
+
+    def moves(self, value: frozenset[Settled]) -> Iterator[Move]:
+        yield from super().moves(value)
+        yield Move(Turn.OBSERVERS, Urge.OPTIONAL)
+        for sid in sorted(self.ensemble.observers & {role.sid for role in value}):
+            yield Move(GiveUp(sid), Urge.OPTIONAL)  # its leader may have lacked a quorum at the time
+
+    def react(self, value: frozenset[Settled], input: Any) -> Reaction:
+        if input is not Turn.OBSERVERS:
+            return super().react(value, input)
+        voters, members = sorted(self.ensemble.voters), self.ensemble.members
+        staying = frozenset(role for role in value if leads_a_quorum(self.ensemble, value, role.leader))
+        told = [names.server(sid) for sid in members]
+        told += [names.mailbox(voter, sid) for voter in voters for sid in members if sid != voter]
+        told += [names.elector(voter) for voter in voters if all(role.sid != voter for role in staying)]
+        return Reaction(staying, tuple(Signal(cell, input) for cell in told))
+
+
+class Voter(WatchedElector):
+    """After each change it answers every question of every observer, unasked."""
+
+    def __init__(self, election: Election, setup: Setup) -> None:
+        super().__init__(election, setup)
+        self.asked = [Ballot(sid, n) for sid in sorted(setup.ensemble.observers) for n in questions(setup)]
+        self.answers: dict[Elector, tuple[Signal, ...]] = {}
+
+    def react(self, value: Elector | None, input: Any) -> Reaction | Refusal:
+        if input is Turn.OBSERVERS:
+            return Reaction(None)
+        reaction = super().react(value, input)
+        if isinstance(reaction, Refusal) or isinstance(input, Event | Halt) or reaction.value == value:
+            return reaction
+        after = reaction.value
+        assert isinstance(after, Elector)
+        if after not in self.answers:
+            self.answers[after] = tuple(dict.fromkeys(s for ballot in self.asked for s in self.answer(after, ballot)))
+        return Reaction(after, reaction.signals + self.answers[after])
+
+    def answer(self, value: Elector, ballot: Ballot) -> tuple[Signal, ...]:
+        reaction = ElectorCell.react(self, value, ballot)
+        assert isinstance(reaction, Reaction)
+        only_answers = all(signal.cell == names.mailbox(self.sid, ballot.sender) for signal in reaction.signals)
+        require(reaction.value == value and only_answers, "an observer affects a voter")
+        return reaction.signals
+
+
+class BetweenVoters(Mailbox):
+    def react(self, value: Mail, input: Any) -> Reaction:
+        return Reaction(Mail()) if input is Turn.OBSERVERS else super().react(value, input)
+
+
+class FromObserver(Mailbox):
+    def __init__(self, observer: Sid, voter: Sid, setup: Setup) -> None:
+        super().__init__(observer, voter, setup.mailbox)
+        self.foreseen = questions(setup)
+
+    def react(self, value: Mail, input: Any) -> Reaction:
+        require(not isinstance(input, Notification) or input in self.foreseen, "an observer does more than ask")
+        return super().react(value, input)
+
+
+class Noted(Value):
+    answers: frozenset[tuple[State, Vote]] = frozenset()
+    heard: bool = False  # it is the observers' turn
+
+
+class ToObserver(Cell[Noted]):
+    """Notes a voter's answers in the first turn. In the second it gives them, and passes on those of the moment."""
+
+    def __init__(self, voter: Sid, observer: Sid, setup: Setup) -> None:
+        self.name = names.mailbox(voter, observer)
+        self.initial = Noted()
+        self.voter = voter
+        self.observer = observer
+        self.rounds = setup.every_round
+
+    def moves(self, value: Noted) -> Iterator[Move]:
+        for state, vote in value.answers if value.heard else ():
+            yield from (Move(Notification(state, round, vote), Urge.FAULT) for round in self.rounds)
+
+    def react(self, value: Noted, input: Notification | Halt | Turn) -> Reaction:
+        if not isinstance(input, Notification):
+            return Reaction(value.but(heard=True) if input is Turn.OBSERVERS else value)
+        if value.heard:
+            return Reaction(value, (Signal(names.elector(self.observer), Ballot(self.voter, input)),))
+        require(input.round in self.rounds, "a voter answers from a round that there is not")
+        return Reaction(value.but(answers=value.answers | {(input.state, input.vote)}))
+
+
+def in_turns(rules: type[Election], setup: Setup) -> Iterator[Cell[Any]]:
+    """In place of the seats, electors, mailboxes and roles of `election`."""
+    ensemble = setup.ensemble
+    voters, observers = sorted(ensemble.voters), sorted(ensemble.observers)
+    yield from (SeatInTurn(sid, sid in voters) for sid in ensemble.members)
+    yield from (Voter(rules(sid, ensemble), setup) for sid in voters)
+    yield from (WatchedElector(rules(sid, ensemble), setup) for sid in observers)
+    for voter in voters:
+        yield from (BetweenVoters(voter, other, setup.mailbox) for other in voters if other != voter)
+        for observer in observers:
+            yield from (ToObserver(voter, observer, setup), FromObserver(observer, voter, setup))
+    yield RolesInTurn(ensemble)
