@@ -5,8 +5,8 @@ on one thread. Read in this order:
 
 - `host`: feeds election and ZAB, and does what they ask
 - `storage`: the data directory
-- `link`, `ballots`, `quorum_links`: connections, and ZooKeeper's election and quorum protocols on them
+- `link`, `ballots`, `quorum_links`, `packets`: connections, and ZooKeeper's election and quorum protocols on them
 - `service`: what sits above ZAB: the tree, sessions, watches, and the leader's preparing of transactions
 - `client`, `replies`, `admin`: the client protocol and the four-letter commands
-- `settings`, `journal`, `run`: zoo.cfg, the log, and starting and stopping
+- `settings`, `journal`, `story`, `run`: zoo.cfg, the log and what it says, and starting and stopping
 """

@@ -28,7 +28,7 @@ from refimpl.zab.state import Leading, Looking, Stage
 from refimpl.zab.zxid import counter_of, epoch_of
 
 _FINALIZE_WAIT, _LONGEST_WAIT = 0.2, 60.0
-_EARLY_LEARNER_S_WAIT = 1.0
+_EARLY_LEARNER_WAIT = 1.0
 
 
 class Host:
@@ -49,8 +49,8 @@ class Host:
         self.core = Peer(settings.sid, ensemble, settings.window)
         tree, snapshot_zxid, recent = storage.load()
         # Alone, a server has nobody to fence off. It leads its last epoch again, so its zxids run on as ZooKeeper's do.
-        epochs = (epoch_of(tree.zxid) - 1,) * 2 if settings.standalone else storage.epochs(tree.zxid)
-        self.state = self.core.recover(epochs[0], epochs[1], snapshot_zxid, recent)
+        accepted, current = (epoch_of(tree.zxid) - 1,) * 2 if settings.standalone else storage.epochs(tree.zxid)
+        self.state = self.core.recover(accepted, current, snapshot_zxid, recent)
         self.elector = fle.Elector()
         self.service = Service(self, tree)
 
@@ -294,7 +294,7 @@ class Host:
         if isinstance(self.state.role, Looking):
             # Its election ended a moment before ours will. ZooKeeper's port would be closed, and it would try again.
             self._early[link] = sid, info
-            self.loop.call_later(_EARLY_LEARNER_S_WAIT, lambda: link.close() if link in self._early else None)
+            self.loop.call_later(_EARLY_LEARNER_WAIT, lambda: link.close() if link in self._early else None)
             return
         if sid in self.learners:
             self.learners[sid].close()

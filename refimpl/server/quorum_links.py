@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _read_packet = reader(Packet)
 _CONNECT_TRIES, _RETRY_DELAY = 5, 0.1
-_STRANGER_S_BUFFER = 1024
+_MAX_FIRST_PACKET = 1024
 _SESSION_TIMEOUT_SIZE = 12
 _LONGEST_LAG = 1 << 30  # bytes; more than any DIFF
 
@@ -152,7 +152,7 @@ class LinkToLearner(QuorumLink):
                 self._introduce(packet)
             else:
                 self._receive(self.sid, packet)
-        if self.sid is None and len(self.input) > _STRANGER_S_BUFFER:
+        if self.sid is None and len(self.input) > _MAX_FIRST_PACKET:
             raise FormatError("First packet is not FOLLOWERINFO or OBSERVERINFO!")
         if acked and self.sid is not None and not self.closed:
             self.host.feed(FromLearner(self.sid, m.Ack(acked)))

@@ -60,9 +60,7 @@ class Storage:
             txn = decode_txn(payload)
             if txn.zxid <= snapshot_zxid:
                 continue
-            if txn.zxid != tree.zxid + 1 and not (
-                epoch_of(txn.zxid) > epoch_of(tree.zxid) and counter_of(txn.zxid) == 1
-            ):
+            if not _follows(txn.zxid, tree.zxid):
                 raise Fatal(f"{path}: {hexed(txn.zxid)} follows {hexed(tree.zxid)}, so transactions are missing")
             tree.apply(txn)
             recent.append(Txn(txn.zxid, payload))
@@ -137,7 +135,7 @@ class Storage:
     # Writing
 
     def save_epoch(self, name: str, epoch: int) -> None:
-        deque(_write_atomically(self._snapshots / name, f"{name}.tmp", [b"%d" % epoch]), 0)
+        _finish(_write_atomically(self._snapshots / name, f"{name}.tmp", [b"%d" % epoch]))
 
     def append(self, txn: Txn) -> None:
         self._unsynced.append(txn)
@@ -173,7 +171,7 @@ class Storage:
     def save_snapshot(self, tree: Tree, zxid: int) -> None:
         """Make this tree all that a restart will find. After a crash part way, it finds this or its own past."""
         self._cut_logs_after(zxid)
-        deque(self.write_snapshot(tree, zxid), 0)
+        _finish(self.write_snapshot(tree, zxid))
         self._forget_snapshots_after(zxid)
 
     def write_snapshot(self, tree: Tree, zxid: int) -> Iterator[None]:
@@ -202,6 +200,10 @@ class Storage:
         for _, path in takewhile(lambda file: file[0] > zxid, reversed(_files(self._snapshots, "snapshot"))):
             path.unlink()
             _sync_folder(self._snapshots)
+
+
+def _follows(zxid: int, last: int) -> bool:
+    return zxid == last + 1 or (epoch_of(zxid) > epoch_of(last) and counter_of(zxid) == 1)
 
 
 def _files(folder: Path, prefix: str) -> list[tuple[int, Path]]:
@@ -236,6 +238,11 @@ def _write_atomically(path: Path, temporary: str, chunks: Iterable[bytes]) -> It
         os.fsync(stream)
     path.with_name(temporary).replace(path)
     _sync_folder(path.parent)
+
+
+def _finish(work: Iterator[None]) -> None:
+    for _ in work:
+        pass
 
 
 def _sync_folder(folder: Path) -> None:

@@ -3,7 +3,7 @@
 Transactions carry results, not requests, so applying one twice does no harm. That is what lets a server replay its log
 over a fuzzy snapshot, which already holds the effects of some later transactions.
 
-A `Tree` is mutable for speed, but its nodes are not. So a copy shares them, and `freeze` gives a hashable value.
+A `Tree` is mutable for speed, but its nodes are not. So a copy shares them.
 """
 
 from collections import deque
@@ -45,17 +45,6 @@ class Change(Value):
     children: int
 
 
-class FrozenTree(Value):
-    """Equal trees freeze to equal values."""
-
-    nodes: tuple[tuple[str, Node], ...]
-    sessions: tuple[tuple[int, int], ...]
-    zxid: int
-
-    def thaw(self) -> "Tree":
-        return Tree(dict(self.nodes), dict(self.sessions), self.zxid)
-
-
 def parent_of(path: str) -> str:
     return path.rpartition("/")[0] or "/"
 
@@ -90,9 +79,6 @@ class Tree:
         self._digests: dict[str, int] = {}
         for path, node in nodes.items():
             self._add(path, node)
-
-    def freeze(self) -> FrozenTree:
-        return FrozenTree(tuple(sorted(self.nodes.items())), tuple(sorted(self.sessions.items())), self.zxid)
 
     def copy(self) -> Self:
         twin = type(self)({}, self.sessions, self.zxid, self.charset)

@@ -35,7 +35,11 @@ def write(tree, op, request, auth=()):
 
 def contents(tree):
     children = {path: sorted(tree.children(path)) for path in tree.nodes}
-    return tree.freeze(), tree.digest, children, tree.ephemerals, tree.containers
+    return tree.nodes, tree.sessions, tree.zxid, tree.digest, children, tree.ephemerals, tree.containers
+
+
+def rebuilt(tree):
+    return Tree(tree.nodes, tree.sessions, tree.zxid)
 
 
 def test_the_empty_tree_has_zookeeper_s_digest():
@@ -46,11 +50,10 @@ def test_the_empty_tree_has_zookeeper_s_digest():
 def test_a_follower_reaches_the_tree_that_the_leader_prepared(requests):
     leader, follower = fresh(), fresh()
     for request in requests:
-        before = leader.copy()
-        frozen = before.freeze()
+        copy, before = leader.copy(), rebuilt(leader)
         assert follower.apply(write(leader, *request))
-        assert contents(follower) == contents(leader) == contents(leader.freeze().thaw())
-        assert contents(before) == contents(frozen.thaw())
+        assert contents(follower) == contents(leader) == contents(rebuilt(leader))
+        assert contents(copy) == contents(before)
 
 
 @given(REQUESTS, st.randoms(use_true_random=False))
