@@ -83,10 +83,24 @@ def _rules(entry: Entry, chosen: Variant | None) -> type:
 
 def _by_name(model: str | Path | Entry | None, variant: str | Variant | None) -> tuple[Entry, Variant | None]:
     if isinstance(model, str | Path) and Path(model).suffix and Path(model).is_file():
-        raise BadRequest(f"{model} is neither a .py nor a .tla file; a scenario goes after --scenario")
-    entry = model if model is None or isinstance(model, Entry) else catalogue.model(str(model))
+        raise BadRequest(
+            f"{model} is neither a .py nor a .tla file; "
+            "a scenario goes after --scenario, a .cfg after --config, and a cluster's files to `zab replay`"
+        )
+    entry = model if model is None or isinstance(model, Entry) else _model_named(str(model))
     chosen = catalogue.variant(variant, entry) if isinstance(variant, str) else variant
     return entry or catalogue.model(chosen.model if chosen else DEFAULT_MODEL), chosen
+
+
+def _model_named(name: str) -> Entry:
+    try:
+        return catalogue.model(name)
+    except BadRequest:
+        if any(variant.name == name for variant in catalogue.variants()):
+            raise BadRequest(f"{name} is a variant, not a model: give it as --variant {name}") from None
+        if any(variant.breaks == name for variant in catalogue.variants()):
+            raise BadRequest(f"{name} is a property, not a model: see `zab list {name}`") from None
+        raise
 
 
 def _from_file(file: Path, variant: str | Variant | None) -> tuple[Entry, Variant | None]:

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from conformance.conform.check import conform
+    from model_check.catalogue import BadRequest
     from model_check.engine.result import Options
+    from model_check.models.entry import Variant
     from model_check.proofs.prove import prove
     from zabkit.checking import check
     from zabkit.replaying import replay
 
-__all__ = ["Options", "check", "conform", "prove", "replay"]
+__all__ = ["BadRequest", "Options", "Variant", "check", "conform", "prove", "replay"]
 
 _HOMES = {
+    "BadRequest": "model_check.catalogue",
     "Options": "model_check.engine.result",
+    "Variant": "model_check.models.entry",
     "check": "zabkit.checking",
     "conform": "conformance.conform.check",
     "prove": "model_check.proofs.prove",

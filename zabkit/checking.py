@@ -13,6 +13,7 @@ from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options
 from model_check.models.entry import Bound, Entry, Variant
 from model_check.story import Story, narrate
 from model_check.subject import Subject, resolve
+from zabkit.outcome import provenance
 
 _BUILT_IN = {DEADLOCK: "The system does not get stuck.", STEP_RAISED: "No step raises an exception."}
 
@@ -30,6 +31,8 @@ class Checked:
     shows: str | None = None  # the property that the story is about
     subject: Subject | None = None  # None for a TLA+ file
     one_run: bool = False  # a scenario was run, and nothing was searched
+    spec_dir: Path | None = None  # of the TLA+ modules behind the verdict, unless they are zabkit's own
+    seed: int | None = None  # of the random walks
 
     @property
     def verdict(self) -> str:
@@ -60,6 +63,7 @@ class Checked:
             "met_bound": result.met_bound,
             "reductions": result.reductions,
             "workers": result.workers,
+            "seed": self.seed,
             "checked": result.checked,
             "not_checked": result.not_checked,
             "reached": dict(result.reached),
@@ -70,7 +74,7 @@ class Checked:
             summary |= {"property": self.shows} if self.violated else {"shows": self.shows}
             summary |= {"trace": story.as_json(), "initial": story.initial, "shortest": story.shortest}
             summary |= {"loop": story.loop, "error": story.error}
-        return summary
+        return summary | provenance(self.spec_dir)
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` passes only on a pass."""
@@ -89,12 +93,12 @@ def check(
     *,
     variant: str | Variant | None = None,
     bounds: Mapping[str, Bound] | None = None,
-    properties: Collection[str] = (),
+    properties: str | Collection[str] = (),
     liveness: bool | None = None,
     witness: str | None = None,
     scenario: str | Path | None = None,
-    spec_dir: Path | None = None,
-    config: Path | None = None,
+    spec_dir: str | Path | None = None,
+    config: str | Path | None = None,
     options: Options = Options(),  # noqa: B008 (it is frozen)
 ) -> Checked:
     """Explore a built-in model, a `.py` or `.tla` file, or an `Entry`.
@@ -104,6 +108,8 @@ def check(
     the one beside it. Raises `BadRequest` for anything that has no verdict.
     """
     bounds = bounds or {}
+    properties = [properties] if isinstance(properties, str) else properties
+    spec_dir, config = (Path(path) if path else None for path in (spec_dir, config))
     if str(model).endswith(".tla"):
         if any((variant, bounds, properties, witness, scenario, spec_dir)):
             raise BadRequest(
@@ -119,9 +125,11 @@ def check(
         )
         subject = subject.only(properties) if properties else subject
         if saved:
-            return replace(_told(subject, _follow(subject, saved), saved.shows), one_run=True)
+            return replace(_told(subject, _follow(subject, saved), saved.shows), one_run=True, spec_dir=spec_dir)
         liveness = (subject.wants_liveness(properties) or options.liveness) if liveness is None else liveness
-        return _told(subject, _search(subject, replace(options, liveness=liveness), properties, witness), witness)
+        result = _search(subject, replace(options, liveness=liveness), properties, witness)
+        seed = options.seed if options.simulate else None
+        return replace(_told(subject, result, witness), spec_dir=spec_dir, seed=seed)
     except (BadModel, CheckError) as error:
         raise BadRequest(str(error)) from error
 
@@ -130,7 +138,7 @@ def _check_tla(module: Path, config: Path | None, options: Options) -> Checked:
     from model_check import tla
 
     constants, result, story = tla.check(module, config, options)
-    return Checked(module.name, constants, result, _BUILT_IN, story, shows=result.violated)
+    return Checked(module.name, constants, result, _BUILT_IN, story, shows=result.violated, spec_dir=module.parent)
 
 
 def _subject_of(

@@ -16,6 +16,11 @@ def zab() -> None:
     """Find out what ZooKeeper's protocol guarantees, and whether a cluster kept to it.
 
     \b
+    Is this change safe?         zab check
+    Did we lose data, and why?   zab replay FOLDER
+    What is guaranteed?          zab list broadcast, zab prove
+
+    \b
     Exit codes:
       0  holds, conforms
       1  violated, violates

@@ -11,9 +11,24 @@ from model_check.subject import resolve
 Listing = dict[str, list[dict[str, Any]]]
 
 
-def listing(model: str | None = None) -> Listing:
-    entries = [catalogue.model(model)] if model else catalogue.models()
-    variants = [variant for variant in catalogue.variants() if model in (None, variant.model)]
+def listing(name: str | None = None) -> Listing:
+    """Everything, or what belongs to one model, property or variant. Only a model's listing has a model in it."""
+    entries = [entry for entry in catalogue.models() if name in (None, entry.name)]
+    if entries or name is None:
+        return _of_models(entries)
+    whole = listing()
+    variants = [row for row in whole["variants"] if name in (row["name"], row["breaks"])]
+    ids = {name, *(row["breaks"] for row in variants)}
+    properties = [row for row in whole["properties"] if row["id"] in ids]
+    if not variants and not properties:
+        known = [row.get("id") or row["name"] for rows in whole.values() for row in rows]
+        raise catalogue.unknown("model, property or variant", name, known)
+    return {"models": [], "properties": properties, "variants": variants}
+
+
+def _of_models(entries: Sequence[Entry]) -> Listing:
+    names = {entry.name for entry in entries}
+    variants = [variant for variant in catalogue.variants() if variant.model in names]
     properties: dict[tuple[str, str], dict[str, Any]] = {}
     for entry in entries:
         for claim in properties_of(entry, variants):

@@ -20,9 +20,15 @@ spec_option = click.option(
 
 def seconds(text: str) -> float:
     """A time limit. click.FloatRange would let nan through."""
-    if not 0 < float(text) <= 10**6:
-        raise ValueError(f"{text} is not above 0 and at most 1,000,000")
-    return float(text)
+    import humanfriendly
+
+    try:
+        limit: float = humanfriendly.parse_timespan(text) if str(text)[-1:].isalpha() else float(text)
+    except (humanfriendly.InvalidTimespan, ValueError):
+        raise ValueError(f"{text!r} is not a time such as 90 or 10m") from None
+    if not 0 < limit <= 10**6:
+        raise ValueError(f"{text} is not above 0 and at most 1,000,000 seconds")
+    return limit
 
 
 def provenance(spec_dir: Path | None = None) -> dict[str, str]:

@@ -4,12 +4,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from rich.console import Console
 
 from model_check.engine.result import Options
-from spec.catalogue import SPEC_DIR, properties
+from spec.catalogue import SPEC_DIR, properties, spec_hash
 from tests.support.command import refusal, zab
 from tests.support.specs import edited as edited_spec
 from zabkit.checking import check
@@ -70,7 +71,7 @@ def test_a_witness_is_printed_and_the_verdict_stays():
     assert "coordinator crashes" in ran.out
 
 
-@pytest.mark.parametrize("limit", [("--time-limit", 0.05), ("--simulate", "--time-limit", 0.05)])
+@pytest.mark.parametrize("limit", [("--time-limit", "50ms"), ("--simulate", "--time-limit", 0.05)])
 def test_a_search_that_does_not_finish_is_not_a_pass(limit):
     ran = zab("check", "paxos", "--servers", 5, *limit)
     assert ran.code == 3
@@ -80,6 +81,8 @@ def test_a_search_that_does_not_finish_is_not_a_pass(limit):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
+        ("ZOOKEEPER-4643", "give it as --variant ZOOKEEPER-4643"),
+        ("committed-lost", "see `zab list committed-lost`"),
         ("paxso", "did you mean 'paxos'?"),
         ("2pc --variant folklore-p1", "did you mean 'folklore-P1'?"),
         ("2pc --variant folklore-P4", "folklore-P4 is a variant of paxos, not of 2pc"),
@@ -96,6 +99,8 @@ def test_a_search_that_does_not_finish_is_not_a_pass(limit):
         ("2pc --property in-doubt", "ask for it with --witness"),
         ("2pc --property blocked --no-liveness", "cannot be checked with liveness off"),
         ("2pc --witness blocked", "no sometimes-property 'blocked'"),
+        ("2pc --time-limit soon", "not a time such as 90 or 10m"),
+        ("2pc --time-limit nan", "not a time such as 90 or 10m"),
         ("2pc --memory lots", "not a size such as 1GB"),
         ("2pc --memory 4", "give a size with its unit"),
         ("2pc --report no/such/folder.html", "cannot write"),
@@ -129,7 +134,25 @@ def test_list_names_every_model_property_and_variant():
     assert "nothing-chosen" in {row["id"] for row in listed["properties"]}  # only at that variant's bounds
     assert all(row["name"] in text for row in listed["models"] + listed["variants"])
     assert "Nobody commits while another aborts." in zab("list", "2pc").out
+    assert ". Gives blocked." in zab("list", "2pc").out
     assert "did you mean" in refusal("list", "paxso")
+
+
+def test_list_explains_a_property_or_a_variant():
+    for name in ("split-decision", "folklore-P2"):
+        text = zab("list", name).out
+        assert "split-decision  Nobody commits while another aborts." in text
+        assert "zab check 2pc --variant folklore-P2" in text
+    assert "--witness in-doubt" in zab("list", "in-doubt").out
+    assert "did you mean 'ZOOKEEPER-4643'" in refusal("list", "4643")
+
+
+def test_a_result_from_python_has_all_that_it_takes_to_reproduce_it(tmp_path):
+    walked = check("2pc", options=Options(simulate=True, walks=1, seed=7)).as_json()
+    assert (walked["version"], walked["spec_hash"], walked["seed"]) == (version("zabkit"), spec_hash(), 7)
+    folder = edited_spec(tmp_path, "zab", "(?m)^={10,}", "====")
+    checked = check(bounds={"servers": 1}, properties="committed-lost", spec_dir=str(folder))
+    assert checked.as_json()["spec_hash"] == spec_hash(folder) != spec_hash()
 
 
 COUNTER = """---- MODULE Counter ----
@@ -151,6 +174,8 @@ def test_a_tla_file_is_checked_under_its_cfg(tmp_path):
         (tmp_path / f"{name}.cfg").write_text(f"INIT Init NEXT Next INVARIANT {invariant}")
     found = zab("check", module, "--json", "--report", tmp_path / "report.html").json
     assert (found["property"], len(found["trace"])) == ("Small", 2)
+    assert found["spec_hash"] == spec_hash(tmp_path)
+    assert spec_hash(tmp_path) in (tmp_path / "report.html").read_text()
     assert "state: n 1 -> 2" in zab("check", module).out
     assert zab("check", module, "--config", tmp_path / "other.cfg", "--json").json["distinct_states"] == 4
     assert "from its .cfg" in refusal("check", module, "--servers", 3)

@@ -68,14 +68,14 @@ def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tup
 @click.option("--rounds", metavar="N", help="Rounds of the real election.")
 @click.option("--faults", metavar="N|any", help="Crashes and broken links in one run.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any other bound; see `zab list MODEL`.")
-@click.option("--variant", metavar="NAME", help="Replace a rule. A variant brings its own default bounds.")
+@click.option("--variant", metavar="NAME", help="Replace a rule, as ZOOKEEPER-4643 does. It brings its own bounds.")
 @click.option("--property", "properties", multiple=True, metavar="ID", help="Check only this property. Repeatable.")
 @click.option("--liveness/--no-liveness", default=None, help="Check what must eventually happen, too.")
-@click.option("--witness", metavar="ID", help="Print a run that reaches this sometimes-property.")
+@click.option("--witness", metavar="ID", help="Print a run that reaches this situation, such as sync-trunc.")
 @spec_option
 @click.option("--config", type=_INPUT, metavar="FILE.cfg", help="For a .tla file. Default: the .cfg beside it.")
 @click.option("--no-reduce", is_flag=True, help="Visit every state: no symmetry or partial-order reduction.")
-@click.option("--time-limit", type=seconds, metavar="SECONDS", help="Then stop, incomplete.")
+@click.option("--time-limit", type=seconds, metavar="SECONDS", help="Stop after this long, as 90 or 10m.")
 @click.option("--memory", type=_size, metavar="SIZE", help="Spill to disk beyond this, as 1GB.")
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Threads. Default: all cores.")
 @click.option(
@@ -108,7 +108,8 @@ def command(model: str | None, spec_dir: Path | None, as_json: bool, **given: An
     Examples:
       zab check
       zab check zab --txns 1 --epochs 2 --faults 1
-      zab check 2pc --variant folklore-P1 --report blocked.html
+      zab check --variant ZOOKEEPER-4643 --report bug.html
+      zab check my_change.py --set writes=fine
     """
     from model_check.catalogue import BadRequest
     from model_check.engine.result import Options
@@ -132,10 +133,10 @@ def command(model: str | None, spec_dir: Path | None, as_json: bool, **given: An
             options = Options(reduce=not given["no_reduce"], progress=progress, **limits)
             checked = check(model, bounds=bounds, spec_dir=spec_dir, options=options, **question)
         if as_json:
-            print_json(checked.as_json(), spec_dir)
+            print_json(checked.as_json(), checked.spec_dir)
         else:
             show(checked, Page())
-        for sentence in write_files(checked, spec_dir=spec_dir, **outputs):
+        for sentence in write_files(checked, **outputs):
             click.echo(sentence, err=True)
     except BrokenPipeError:
         raise

@@ -1,4 +1,4 @@
-"""`zab serve`"""
+"""`zab serve`: run the reference server."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 
-@click.command("serve")
+@click.command("serve", short_help="Run the reference implementation as a server.")
 @click.argument("zoo_cfg", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
     "--ensemble",

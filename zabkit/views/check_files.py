@@ -10,13 +10,13 @@ from zabkit.views.verdict import story_title
 
 
 def write_files(
-    checked: Checked, report: Path | None, save: Path | None, draw: Sequence[tuple[str, Path]], spec_dir: Path | None
+    checked: Checked, report: Path | None, save: Path | None, draw: Sequence[tuple[str, Path]]
 ) -> Iterator[str]:
     """Write what was asked for, and yield a sentence for each file."""
     if report:
         from zabkit.views.check_report import render
 
-        report.write_text(render(checked, spec_dir), encoding="utf-8")
+        report.write_text(render(checked), encoding="utf-8")
         yield f"Wrote {report}."
     if save and checked.subject and checked.trace and checked.shows:
         save.write_text(scenario.dumps(checked.subject, checked.trace, checked.shows), encoding="utf-8")

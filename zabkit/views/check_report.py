@@ -1,7 +1,5 @@
 """One self-contained page that steps through a trace as a message sequence chart."""
 
-from pathlib import Path
-
 from model_check.story import Story
 from zabkit.checking import Checked
 from zabkit.outcome import provenance
@@ -9,13 +7,13 @@ from zabkit.views import verdict
 from zabkit.views.templating import template
 
 
-def render(checked: Checked, spec_dir: Path | None = None) -> str:
+def render(checked: Checked) -> str:
     story = checked.story
     return template("check.html").render(
         checked=checked,
         conclusion=verdict.conclusion(checked),
         facts=list(verdict.facts(checked)),
-        provenance=provenance(spec_dir),
+        provenance=provenance(checked.spec_dir),
         story=story,
         title=story and verdict.story_title(checked, story),
         ending=story and verdict.ending(story),

@@ -14,7 +14,7 @@ def show_models(listed: Listing, page: Page) -> None:
             if text:
                 page.line(text if isinstance(text, str) else ", ".join(text), label=(f"  {label:<{width - 2}}", "dim"))
         page.line()
-    page.line("`zab list MODEL` explains each property and variant.")
+    page.line("`zab list NAME` explains a model, a property or a variant.")
 
 
 def _promises(row: dict[str, object]) -> bool:
@@ -28,13 +28,23 @@ def show_model(listed: Listing, page: Page) -> None:
     for kind in ("always", "eventually", "sometimes"):
         rows = [(row["id"], row["sentence"]) for row in listed["properties"] if row["kind"] == kind]
         _section(page, kind.capitalize(), rows)
-    _section(
-        page, "Variants", [(row["name"], f"{row['summary']} {_outcome(row['breaks'])}") for row in listed["variants"]]
-    )
+    _section(page, "Variants", [(row["name"], _described(row)) for row in listed["variants"]])
 
 
-def _outcome(breaks: str | None) -> str:
-    return f"Gives {breaks}." if breaks else "Harmless."
+def show_found(listed: Listing, page: Page) -> None:
+    """Properties and variants, each with how to ask for it."""
+    for row in listed["properties"]:
+        page.line(row["sentence"], label=(f"{row['id']}  ", "bold"))
+        option = "--property" if _promises(row) else "--witness"
+        page.line(f"In {', '.join(row['models'])}: ", (f"{option} {row['id']}", "cyan"), label="  ")
+    for row in listed["variants"]:
+        page.line(_described(row), label=(f"{row['name']}  ", "bold"))
+        page.line((f"zab check {row['model']} --variant {row['name']}", "cyan"), label="  ")
+
+
+def _described(variant: dict[str, str]) -> str:
+    outcome = f"Gives {variant['breaks']}" if variant["breaks"] else "Holds within its bounds"
+    return f"{variant['summary'].rstrip('.')}. {outcome}."
 
 
 def _section(page: Page, title: str, rows: list[tuple[str, str]]) -> None:

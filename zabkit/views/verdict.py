@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
+from conformance.words import counted
 from model_check.engine.result import Result, Stop
 from model_check.story import Story
 from zabkit.checking import Checked
-from zabkit.views.page import Page, Part, counted, settings
+from zabkit.views.page import Page, Part, settings
 
 COLOURS = {"holds": "green", "violated": "red", "incomplete": "yellow"}
 
@@ -85,7 +86,7 @@ def facts(checked: Checked) -> Iterator[tuple[str, str]]:
         f"{states}, {counted(result.transitions, 'step')}, depth {result.depth}, in {result.seconds:.1f} s",
     )
     if not checked.one_run:
-        yield "search", _search(result)
+        yield "search", _search(result) + ("" if checked.seed is None else f"; seed {checked.seed}")
     yield "checked", ", ".join(id for id in result.checked if id not in result.reached) or "nothing"
     if result.not_checked:
         yield "not checked", ", ".join(result.not_checked) + _why_not(checked)
