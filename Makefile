@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint docs
 
 # The main job: check the protocol, then judge a real run in which the leader was killed.
 run: .venv/.installed
@@ -16,6 +16,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes the generated parts of the manual anew.
+docs: .venv/.installed-dev
+	$(BIN)/python -m tests.support.guarantees
+	$(BIN)/python -m tests.support.tables
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

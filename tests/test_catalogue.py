@@ -5,14 +5,12 @@ import pytest
 from model_check import catalogue, scenario
 from model_check.engine.model import Kind
 from model_check.engine.result import Options
-from tests.support.searches import LIMIT, searched
+from tests.support.searches import LIMIT, LIVENESS_BOUNDS, searched
 from zabkit.checking import check
 from zabkit.listing import properties_of
 
 MODELS = {entry.name: entry for entry in catalogue.models()}
 VARIANTS = {(variant.model, variant.name): variant for variant in catalogue.variants()}
-# Liveness runs without reductions, where these two have tens of millions of states at their defaults.
-LIVENESS_BOUNDS = {"broadcast": {"links": "atomic"}, "zab": {"epochs": 1, "rounds": 1}}
 
 every_model = pytest.mark.parametrize("model", MODELS)
 every_variant = pytest.mark.parametrize(("model", "variant"), VARIANTS)

@@ -1,17 +1,12 @@
-import re
-from pathlib import Path
-
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.support import manual
 
 
 @pytest.fixture
 def tutorial(tmp_path, monkeypatch):
-    """A folder, made the current one, that holds each file which docs/own-model.md tells the reader to save."""
-    text = (DOCS / "own-model.md").read_text(encoding="utf-8")
-    for name, code in re.findall(r"as `(\w+\.py)`:\n\n```python\n(.*?)```", text, re.DOTALL):
-        (tmp_path / name).write_text(code, encoding="utf-8")
+    """A folder, made the current one, that holds each file which the manual tells the reader to save."""
+    manual.save_files(tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

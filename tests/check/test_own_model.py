@@ -168,3 +168,7 @@ MODELS = [lookalikes]
 def test_named_tuples_that_python_takes_to_be_equal_get_no_verdict(tutorial, decide):
     (tutorial / "lookalikes.py").write_text(LOOKALIKES.format(decide=decide))
     assert "can hold Commit(txn=1) or Abort(txn=1)" in refusal("check", "lookalikes.py")
+
+
+def test_the_tutorial_is_under_60_lines_of_code(tutorial):
+    assert 0 < sum(bool(line.strip()) for line in (tutorial / "payments.py").read_text().splitlines()) < 60

@@ -7,6 +7,8 @@ from zabkit.checking import check
 
 # No search here should come near it. It turns a runaway into a failure.
 LIMIT = 300
+# Liveness runs without reductions, where these two have tens of millions of states at their defaults.
+LIVENESS_BOUNDS = {"broadcast": {"links": "atomic"}, "zab": {"epochs": 1, "rounds": 1}}
 
 
 @cache

@@ -7,13 +7,13 @@ A cell may hold several commands, separated by <br>.
 
 import re
 import shlex
-from pathlib import Path
 
 from model_check import catalogue
 from tests.support.command import zab
+from tests.support.manual import DOCS
 from tests.support.searches import searched
 
-PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("bugs.md", "hunt.md", "folklore.md")]
+PAGES = [DOCS / name for name in ("bugs.md", "hunt.md", "folklore.md")]
 
 
 def answer(words):

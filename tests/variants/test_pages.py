@@ -13,7 +13,7 @@ TEXT = {path.name: path.read_text(encoding="utf-8") for path in PAGES}
 
 @pytest.mark.parametrize("page", TEXT)
 def test_each_result_is_what_its_command_gives(page):
-    assert TEXT[page] == refreshed(TEXT[page]), "run `python -m tests.support.tables`, and read what changed"
+    assert TEXT[page] == refreshed(TEXT[page]), "run `make docs`, and read what changed"
 
 
 def test_a_wrong_result_is_noticed():
