@@ -1,14 +1,13 @@
 """How far the checker gets, and how soon. Prints Markdown tables.
 
-    python benchmarks/frontier.py [--limit SECONDS] [targets] [verdicts] [limits] [further]
+    python benchmarks/frontier.py [--limit SECONDS] [targets] [verdicts] [limits]
 
 targets   the searches that must finish, each within its own time
 verdicts  time to a verdict beside TLC's at equal bounds, with the kernels compiled and not
 limits    a search killed and resumed, and one under --memory 1GB, beside a plain one
-further   larger and larger bounds for each model, 30 minutes at most for each; only run if named
 
-`--limit` caps every search, and makes `limits` use a smaller one. With 10, each of the first three parts takes under
-two minutes. Run it on an idle machine.
+`--limit` caps every search, and makes `limits` use a smaller one. With 10, each part takes under two minutes.
+Run it on an idle machine.
 """
 
 import time
@@ -30,19 +29,6 @@ TARGETS = {
     "sessions --servers 3 --epochs 2 --faults 1 --set clients=2": 2,
 }
 BUG = "zab --variant ZOOKEEPER-4643", 10
-# Each ladder is climbed until a search does not finish.
-LADDERS = [
-    [f"broadcast --servers 3 --txns {txns} --epochs 2 --faults any" for txns in (3, 4, 5)],
-    [f"broadcast --servers 3 --txns {txns} --epochs 3 --faults any" for txns in (2, 3)],
-    [f"broadcast --servers 3 --txns 1 --epochs {epochs} --faults any" for epochs in (4, 5)],
-    [f"broadcast --servers 3 --txns {t} --epochs {e} --faults any --set writes=fine" for t, e in ((2, 2), (1, 4))],
-    [f"broadcast --servers 5 --txns 1 --epochs {epochs} --faults any --set links=atomic" for epochs in (1, 2)],
-    [f"zab --servers 3 --txns {txns} --epochs 2 --rounds 2 --faults {n}" for txns, n in ((3, 1), (2, 2))],
-    [f"election --servers 3 --rounds {rounds} --faults {faults}" for rounds, faults in ((3, 1), (4, 2), (5, 3))],
-    [f"election --servers 3 --observers 1 --rounds {rounds} --faults {n}" for rounds, n in ((1, 1), (2, 0))],
-    [f"election --servers 5 --rounds 1 --faults {faults}" for faults in (0, 1)],
-    [f"sessions --servers 3 --epochs {n} --faults {n - 1} --set clients={c}" for n, c in ((3, 2), (2, 3))],
-]
 EQUAL_BOUNDS = [(2, 1, 2), (3, 1, 1), (3, 1, 2), (3, 2, 2)]  # servers, transactions, epochs
 PLAIN = "broadcast --servers 3 --txns 2 --epochs 2 --faults any --no-reduce"
 SHORT_PLAIN = "broadcast --servers 3 --txns 1 --epochs 3 --faults any --set writes=fine"
@@ -64,16 +50,6 @@ def targets(limit: float) -> None:
         wanted = "holds" if question in TARGETS else "violated"
         met = done.answer["verdict"] == wanted and done.seconds <= minutes * MINUTE
         row(f"`{question}`", *cells(done), target(f"{wanted} in {minutes} min", met))
-
-
-def further(limit: float) -> None:
-    table(*HEADINGS)
-    for ladder in LADDERS:
-        for question in ladder:
-            done = within(question, min(limit, 30 * MINUTE))
-            row(f"`{question}`", *cells(done))
-            if done.answer["verdict"] == "incomplete":
-                break
 
 
 def verdicts(limit: float) -> None:
@@ -119,7 +95,7 @@ def limits(limit: float) -> None:
         row(name, *cells(done), "; ".join(done.answer["notes"]), target("the same states", same))
 
 
-PARTS = {"targets": targets, "verdicts": verdicts, "limits": limits, "further": further}
+PARTS = {"targets": targets, "verdicts": verdicts, "limits": limits}
 
 
 @click.command(help=f"\b\n{__doc__}".replace("\n\n", "\n\n\b\n"))
@@ -127,7 +103,7 @@ PARTS = {"targets": targets, "verdicts": verdicts, "limits": limits, "further": 
 @click.option("--limit", default=float("inf"), metavar="SECONDS")
 def main(parts: tuple[str, ...], limit: float) -> None:
     compile_kernels()
-    for part in parts or ("targets", "verdicts", "limits"):
+    for part in parts or PARTS:
         PARTS[part](limit)
 
 
