@@ -13,6 +13,7 @@ from conformance.evidence.model import Evidence
 from conformance.replay.judge import examine
 from conformance.replay.result import Finding, Result, Verdict
 from conformance.replay.run import Progress
+from zabkit.outcome import provenance
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +24,7 @@ class Replayed:
     diagnosis: Diagnosis
     evidence: Evidence
     """What was read. Unlike the other two, this holds znode contents and every setting."""
+    spec_dir: Path | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -34,7 +36,7 @@ class Replayed:
 
     def as_json(self) -> dict[str, object]:
         summary: dict[str, object] = msgspec.to_builtins(self.result)
-        return summary | {"diagnosis": msgspec.to_builtins(self.diagnosis)}
+        return summary | {"diagnosis": msgspec.to_builtins(self.diagnosis)} | provenance(self.spec_dir)
 
     def __bool__(self) -> bool:
         """So that `assert replay(...)` passes only on a pass."""
@@ -52,7 +54,7 @@ def replay(
     paths: str | Path | Iterable[str | Path],
     *,
     servers: Mapping[int, str | Path] | Iterable[tuple[int, str | Path]] = (),
-    spec_dir: Path | None = None,
+    spec_dir: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Replayed:
     """Judge the logs, data directories, configs and client history in these files, folders or archives.
@@ -66,5 +68,6 @@ def replay(
     tell = progress or (lambda *_: None)
     assigned = list(servers.items() if isinstance(servers, Mapping) else servers)
     evidence = collect(given, assigned, lambda done, total: tell("Reading files", done, total))
-    run, result = examine(evidence, spec_dir, tell)
-    return Replayed(result, diagnose(run, result), evidence)
+    specs = Path(spec_dir) if spec_dir else None
+    run, result = examine(evidence, specs, tell)
+    return Replayed(result, diagnose(run, result), evidence, specs)

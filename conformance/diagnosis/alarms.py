@@ -12,9 +12,9 @@ from conformance.diagnosis.courses import Courses
 from conformance.diagnosis.stalls import Wait
 from conformance.evidence import events as ev
 from conformance.evidence.events import Kind
-from conformance.replay.lineage import counter_of
 from conformance.replay.notes import cite
 from conformance.replay.recoveries import digest_mismatches
+from refimpl.zab.zxid import counter_of
 
 
 class Reading(NamedTuple):

@@ -6,16 +6,15 @@ Clocks differ between servers, so a duration is only ever taken between two line
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from conformance.evidence import events as ev
 from conformance.evidence.model import Server
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Departure
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, grouped, split
+from conformance.replay.splitting import split
+from conformance.replay.terms import Term, every, grouped
 
-E = TypeVar("E", bound=ev.Event)
 _LEAVING = (ev.LeaderLost, ev.LeaderStopped, ev.LearnerStopped, ev.LeaderDisconnected)
 _SEEKING = {ev.ProcessStarted, ev.ElectionStarted, ev.ElectionTimedOut, ev.RoleTaken, ev.StartRefused}
 
@@ -67,10 +66,9 @@ class Courses:
 
     def _stints(self, server: Server, terms: list[Term]) -> Iterator[Stint]:
         for life in grouped(terms, by=("start", "unseen")):
-            named = [event.version for event in every(life, ev.Release)] or server.releases * (
-                len(server.releases) == 1
-            )
-            self.releases |= dict.fromkeys(life, named[0]) if named else {}
+            named = [event.version for event in every(life, ev.Release)]
+            if named or len(server.releases) == 1:
+                self.releases |= dict.fromkeys(life, (named or server.releases)[0])
         wordy = any(ev.NewLeaderReceived in term.kinds or ev.PhaseChanged in term.kinds for term in terms)
         stint = Stint(server.id)
         for term in terms:
@@ -105,14 +103,6 @@ def _served(term: Term, terse: bool) -> bool:
     return in_mid_service and bool(term.kinds.keys() & {ev.SessionCommitted, ev.SessionEstablished, *_LEAVING})
 
 
-def every(terms: list[Term], kind: type[E]) -> list[E]:
-    return [event for term in terms for event in term.all(kind)]
-
-
-def notices(terms: list[Term], *kinds: ev.Kind) -> list[ev.Notice]:
-    return [notice for notice in every(terms, ev.Notice) if notice.kind in kinds]
-
-
 def first_in_service(term: Term) -> ev.Event:
     return (
         term.events[term.serves_from] if term.serves_from is not None else term.first(ev.SyncReceived) or term.events[0]
@@ -125,14 +115,6 @@ def logs_leaving(term: Term) -> bool:
 
 def last_in_service(term: Term) -> ev.Event:
     return term.events[min(term.index(*_LEAVING), len(term.events) - 1)]
-
-
-def seconds(first: ev.Event, last: ev.Event) -> float | None:
-    """Between two lines of one server. With no date, times in different files have nothing in common."""
-    a, b = first.at, last.at
-    if a.time is None or b.time is None or a.dated != b.dated or not (a.dated or a.file == b.file):
-        return None
-    return round(b.time - a.time, 3) if b.time >= a.time else None
 
 
 def duration(elapsed: float) -> str:

@@ -5,15 +5,17 @@ shown to hold its whole history, with the tail that is not known to be committed
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from conformance.diagnosis.answers import Holding, Loss, State
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk
-from conformance.replay.lineage import counter_of, epoch_of, without
-from conformance.replay.notes import MAX_PATHS, counted, listed, zxids
+from conformance.replay.lineage import common, held_alone, without
+from conformance.replay.notes import MAX_PATHS, listed, zxids
 from conformance.replay.result import Copy, Finding, Result, Span
 from conformance.replay.run import Run
+from conformance.words import counted
+from refimpl.zab.zxid import counter_of, epoch_of
 
 _OF_ONE_COPY = ("histories-diverge", "state-diverges", "ephemeral-outlives-session")
 
@@ -42,7 +44,7 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...], held: tuple[Holding, 
         paths = dict.fromkeys(
             [*run.reigns.paths_of(known, MAX_PATHS), *(p for f in findings for p in f.paths), *_written(run, lost)]
         )
-        summary = _lost(lost, sum(piece.last - piece.first + 1 for piece in pieces), files)
+        summary = _lost(lost, sum(piece.span.count for piece in pieces), files)
         return Loss("lost", summary, lost, tuple(paths)[:MAX_PATHS], files, differs)
     if damage := [finding for finding in result.findings if finding.property in _OF_ONE_COPY]:
         paths = dict.fromkeys(path for finding in damage for path in finding.paths)
@@ -61,7 +63,7 @@ def loss(run: Run, result: Result, lost: tuple[Span, ...], held: tuple[Holding, 
         return Loss("unknown", f"No loss was found, but one could hide in what was not given: {lacking}.")
     summary = "Nothing that is known to be committed is missing, and no two servers disagree."
     if dropped := sum(epoch.dropped.count for epoch in result.epochs if epoch.dropped):
-        summary += f" Failovers dropped {counted(dropped, 'proposals')}, as they may;"
+        summary += f" Failovers dropped {counted(dropped, 'proposal')}, as they may;"
         if run.evidence.history is None:
             return Loss("unknown", f"{summary} no file shows whether a client was told of any.")
         summary += " no recorded client was told of any."
@@ -110,7 +112,7 @@ def _written(run: Run, lost: tuple[Span, ...]) -> Iterator[str]:
     """Clients know the paths of transactions that survive nowhere, unless their zxids were used twice."""
     once = [span for span in lost if len(run.reigns.by_epoch.get(epoch_of(span.first), ())) == 1]
     for call in run.evidence.history or ():
-        if call.outcome == "ok" and call.zxid and not call.f.endswith("get"):
+        if call.outcome == "ok" and call.zxid and not call.reads:
             at = bisect_right(once, call.zxid, key=lambda span: span.first)
             yield from [call.path] if at and call.zxid <= once[at - 1].last else []
 
@@ -152,22 +154,22 @@ class _Survey:
         culprits = {(server,) for server in run.notes.unsound}
         self.unplaced = any(f.property == "state-diverges" and f.servers not in culprits for f in result.findings)
         """Whether some tree is wrong and it is not known whose, so that no directory can vouch for another."""
-        self.to_fetch = {each.fetch for each in result.not_checked if each.fetch}
         dropped = [epoch.dropped for epoch in result.epochs if epoch.dropped]
-        self.maybe_acknowledged = tuple(dropped if run.evidence.history is None else ())
+        maybe_acknowledged = dropped if run.evidence.history is None else []
+        alone = held_alone(maybe_acknowledged, (disk.held(copy.history) for copy, disk in self.copies))
+        self.orphans = dict(zip(run.disks, alone, strict=True))
+        self.good = [copy for copy, disk in self.copies if copy.sound and self._self_contained(disk)]
 
     def holding(self, copy: Copy, disk: Disk) -> Holding:
         state, summary = self._state(copy, disk)
         named = [Span(file.zxid, file.zxid) for file in disk.snapshots]
-        holds_lost = bool(_common(self.lost, [*_held(copy, disk), *named]))
-        elsewhere = [span for other in self.copies if other[0] is not copy for span in _held(*other)]
-        orphans = without(_common(self.maybe_acknowledged, _held(copy, disk)), elsewhere)
+        holds_lost = bool(common(self.lost, [*disk.held(copy.history), *named]))
         also_on: tuple[int, ...] = ()
         if copy.only_copy_of:
             advice = f"KEEP IT: of those given, it is the only copy of {zxids(copy.only_copy_of)}."
         elif holds_lost:
             advice = "KEEP IT: it holds some of what was lost."
-        elif orphans:
+        elif orphans := self.orphans[disk]:
             advice = f"Keep a copy: it alone holds {zxids(orphans)}, which a failover dropped."
         elif state == "damaged":
             advice = "Keep a copy before you replace it."
@@ -189,10 +191,8 @@ class _Survey:
     def _also_on(self, copy: Copy) -> tuple[int, ...]:
         if self.unread or self.unplaced:
             return ()
-        good = (
-            other for other, disk in self.copies if other is not copy and other.sound and self._self_contained(disk)
-        )
-        return tuple(each.server for each in good if not without(copy.history, each.history))
+        others = (each for each in self.good if each is not copy)
+        return tuple(e.server for e in others if e.history == copy.history or not without(copy.history, e.history))
 
     def _state(self, copy: Copy, disk: Disk) -> tuple[State, str]:
         if copy.server in self.disputed:
@@ -201,7 +201,7 @@ class _Survey:
             return "damaged", "Its data is wrong: do not copy from it, or let it lead."
         if not copy.sound or not self._self_contained(disk):
             return "unknown", "Some of its files are missing or unreadable."
-        if _common(self.lost, copy.strays):
+        if common(self.lost, copy.strays):
             return "diverged", "It is on the history that the last leader left."
         if lacks := without(copy.lacks, self.lost):
             return "behind", f"It is behind by {zxids(lacks)}."
@@ -216,7 +216,7 @@ class _Survey:
         if not disk.directory.txn_logs and self._should_have_logs(disk):
             return False
         if disk.snapshots:
-            return not any(fetch.endswith(disk.snapshots[-1].name) for fetch in self.to_fetch)
+            return disk.snapshots[-1] not in disk.unreadable
         return all(epoch_of(p.first) <= 1 and counter_of(p.first) == 1 for p in disk.pieces[:1])
 
     def _should_have_logs(self, disk: Disk) -> bool:
@@ -225,11 +225,3 @@ class _Survey:
             if term.fresh or ev.TxnLogCreated in term.kinds:
                 return ev.TxnLogCreated in term.kinds
         return any(file.zxid for file in disk.snapshots)
-
-
-def _held(copy: Copy, disk: Disk) -> list[Span]:
-    return [*copy.history, *(Span(piece.first, piece.last, piece.variant) for piece in disk.pieces)]
-
-
-def _common(spans: tuple[Span, ...], others: Iterable[Span]) -> tuple[Span, ...]:
-    return without(spans, without(spans, others))

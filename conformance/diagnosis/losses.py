@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from conformance.diagnosis import releases
 from conformance.diagnosis.answers import Cause
-from conformance.diagnosis.courses import Courses, every
+from conformance.diagnosis.courses import Courses
 from conformance.diagnosis.obstacles import disagreement
 from conformance.diagnosis.timeline import founders
 from conformance.evidence import events as ev
-from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import cite, listed, who
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Cite, Span
-from conformance.replay.terms import Term
+from conformance.replay.terms import Term, every
+from refimpl.zab.zxid import epoch_of
 
 
 class Handover(NamedTuple):
@@ -175,8 +175,7 @@ def _shortened(handover: Handover) -> Iterator[Cause]:
     )
     names = listed(suspects) if proven or len(suspects) == 1 else f"at least one of {listed(suspects)}"
     summary = f"A disk went back in time: {names} restarted with less than it had logged. {how}"
-    starts = (restarts[server].first(ev.ElectionStarted) or restarts[server].events[0] for server in suspects)
-    evidence = tuple(cite(event, server, "restarts") for server, event in zip(suspects, starts, strict=True))
+    evidence = tuple(cite(restarts[server].outset, server, "restarts") for server in suspects)
     yield Cause("disk-went-back", summary, evidence, tuple(suspects))
 
 

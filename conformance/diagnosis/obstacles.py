@@ -7,10 +7,10 @@ from conformance.diagnosis.answers import Remark
 from conformance.diagnosis.quoting import why
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk
-from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import cite, listed, who
 from conformance.replay.result import Cite
 from conformance.replay.run import Run
+from refimpl.zab.zxid import epoch_of
 
 _REFUSALS = {
     "no-snapshot": "it has transaction logs and no snapshot (after an upgrade from 3.4, see snapshot.trust.empty)",

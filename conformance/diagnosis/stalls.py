@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from conformance.diagnosis.answers import Attempts, Link, Remark, Stall
-from conformance.diagnosis.courses import Courses, Stint, duration, every, seconds
+from conformance.diagnosis.courses import Courses, Stint, duration
 from conformance.diagnosis.links import links
 from conformance.diagnosis.obstacles import logged_obstacles
 from conformance.diagnosis.timeline import founders
@@ -13,7 +13,7 @@ from conformance.evidence import events as ev
 from conformance.evidence.model import UNKNOWN_ID
 from conformance.replay.notes import cite, listed, who
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, grouped
+from conformance.replay.terms import Term, every, grouped, seconds
 
 LONG = 10.0
 """Seconds. A healthy election takes under one, and a failed attempt `initLimit` ticks."""

@@ -12,16 +12,14 @@ from conformance.diagnosis.courses import (
     first_in_service,
     last_in_service,
     logs_leaving,
-    notices,
-    seconds,
 )
 from conformance.diagnosis.quoting import clock, why
 from conformance.evidence import events as ev
-from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import cite, listed
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Cite, Result
-from conformance.replay.terms import Term
+from conformance.replay.terms import Term, seconds
+from refimpl.zab.zxid import epoch_of
 
 _LAST_WORDS = 40
 """How many events before a leader's end are searched for what led to it."""
@@ -174,7 +172,7 @@ def _ending(term: Term, learners: list[Term]) -> Remark | None:
 
 
 def _own_fault(term: Term) -> Remark | None:
-    for notice in notices([term], *_REASONS)[:1]:
+    if notice := term.noticed(*_REASONS):
         return Remark(_REASONS[notice.kind], (cite(notice, term.server, "says so"),))
     if died := term.first(ev.ThreadDied):
         return Remark("a thread of the leader died", (cite(died, term.server, "says so"),))

@@ -10,8 +10,10 @@ from conformance.evidence.inputs import Place
 from conformance.evidence.joining import Log, join
 from conformance.evidence.model import STANDALONE_ID, UNKNOWN_ID, ConfigFile, DataDir, Problem, Server
 from conformance.evidence.recognise import Finds, Folder
+from refimpl.zab.zxid import epoch_of
 
-MAX_PIECES = 2000
+MAX_PLACES = 2000
+"""Of known and of unknown owner. Placing one of the second takes a look at each of the first."""
 _SETTLE = "say whose it is with --server ID={}"
 # Any Java program may log these, so they alone do not make a file a ZooKeeper server's.
 _COMMONPLACE = (said.Notice, said.Unresolved, said.Gap, said.StandaloneStarted)
@@ -93,15 +95,14 @@ class Assembly:
             for piece in unknown:
                 piece.sid = STANDALONE_ID if piece.kind != "log" or _is_telling(piece) else None
             return
-        if len(known) > MAX_PIECES or len(unknown) > MAX_PIECES:
-            return
+        few = max(len(known), len({piece.path for piece in unknown})) <= MAX_PLACES
         families: dict[tuple[str, ...], set[int | None]] = {}
         for log in (piece for piece in known if piece.family):
             families.setdefault(log.family, set()).add(log.sid)
         for piece in unknown:
             if piece.family in families:
                 piece.sid = next(iter(ids)) if len(ids := families[piece.family]) == 1 else None
-            elif piece.kind != "log" or _is_telling(piece):
+            elif few and (piece.kind != "log" or _is_telling(piece)):
                 piece.sid = infer(piece, known)
 
     def _all_standalone(self) -> bool:
@@ -210,7 +211,8 @@ def _folder_says_standalone(folder: Folder) -> bool | None:
     """A standalone server writes no epoch files and stays in epoch 0, unless it once was part of an ensemble."""
     if folder.epochs:
         return False
-    return True if folder.txn_logs and not any(file.zxid >> 32 for file in folder.txn_logs + folder.snapshots) else None
+    files = folder.txn_logs + folder.snapshots
+    return True if folder.txn_logs and not any(epoch_of(file.zxid) for file in files) else None
 
 
 def _configs_say_standalone(configs: Sequence[ConfigFile]) -> bool | None:

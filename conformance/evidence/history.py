@@ -8,11 +8,13 @@ import msgspec
 
 from conformance.evidence.inputs import Input
 from conformance.evidence.limits import MAX_OPERATIONS, LimitReached
-from conformance.evidence.messages import signed
 from conformance.evidence.model import Function, Operation, Problem
+from conformance.words import counted
+from refimpl.zab.zxid import as_long
 
 MAX_LINE = 16 << 20
 MAX_IN_FLIGHT = 1000
+_FUNCTIONS = get_args(Function)
 
 
 class _Record(msgspec.Struct, gc=False):
@@ -30,7 +32,6 @@ class _Record(msgspec.Struct, gc=False):
     error: int | str | None = None
     ephemeral: bool | None = None
     sequence: bool | None = None
-    ephemeral_owner: int | str | None = None
 
 
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
@@ -52,7 +53,7 @@ def _lines(file: Input) -> Iterator[bytes]:
 
 
 def _long(number: int | str | None) -> int | None:
-    return number if number is None else signed(int(number, 0) if isinstance(number, str) else number)
+    return number if number is None else as_long(int(number, 0) if isinstance(number, str) else number)
 
 
 def _text(value: object) -> str | None:
@@ -82,15 +83,15 @@ class History:
 
     def problems(self) -> Iterator[Problem]:
         if self._others:
-            known = ", ".join(get_args(Function))
-            yield Problem("ignored", self._name, f"{self._others} line(s) have an `f` that is none of {known}")
+            message = f"left out {counted(self._others, 'line')} whose `f` is none of {', '.join(_FUNCTIONS)}"
+            yield Problem("ignored", self._name, message)
         if self._faults:
             line, why = self._faults[0]
-            message = f"{len(self._faults)} line(s) of the client history were left out, first line {line}: {why}"
+            message = f"{counted(len(self._faults), 'line')} of the client history left out, first line {line}: {why}"
             yield Problem("unreadable", self._name, message, line)
 
     def _add(self, record: _Record, line: int) -> None:
-        if record.f not in get_args(Function):
+        if record.f not in _FUNCTIONS:
             self._others += 1
             return
         if record.path is None or record.time_ns is None:
@@ -145,5 +146,4 @@ def _complete(call: Operation, record: _Record, line: int) -> Operation:
         session=_long(record.session) or call.session,
         server=call.server if record.server is None else record.server,
         error=_text(record.error),
-        ephemeral_owner=_long(record.ephemeral_owner),
     )

@@ -12,6 +12,8 @@ from conformance.evidence.scan import Stream
 
 CLOCK_SLACK = 5.0
 """Seconds by which one server's lines may be out of order."""
+_Mark = tuple[float | None, str]
+"""What two copies of one line have in common."""
 
 # zookeeper.log.2.gz, zookeeper.log.2024-03-05, zookeeper.log-20240305.gz, zookeeper-2024-03-05.1.log
 _ROLLED = re.compile(
@@ -105,9 +107,13 @@ def join(logs: list[Log]) -> tuple[list[Event], list[Problem]]:
         families.setdefault(log.family, []).append(log)
     chains = sorted((_chain(family) for family in families.values()), key=len, reverse=True)
     apart: list[list[Event]] = []
+    holders: dict[_Mark, int] = {}
     for chain in chains:
-        if not any(_absorb(longer, chain) for longer in apart):
-            apart.append(chain)
+        marks = list(map(_mark, chain)) if len(chains) > 1 else []
+        overlapping = sorted({holders[mark] for mark in marks if mark in holders})
+        home = next((index for index in overlapping if _absorb(apart[index], chain)), len(apart))
+        apart += [chain] if home == len(apart) else []
+        holders |= {mark: home for mark in marks if mark not in holders}
     dated = all(_start(chain) is not None for chain in apart)
     events: list[Event] = []
     problems = []
@@ -134,16 +140,17 @@ def _chain(family: list[Log]) -> list[Event]:
     family = sorted(family, key=lambda log: log.age)
     if all(_start(log.events) is not None for log in family):
         family.sort(key=lambda log: _start(log.events) or 0)  # some appenders number upwards
-    events = list(family[0].events)
+    files = [list(family[0].events)]
     for older, newer in pairwise(family):
+        events = files[-1]
         if older.age == newer.age and _absorb(events, newer.events):
             continue  # the same file, packed and unpacked
         if not _consecutive(older, newer):
             events.append(Gap(newer.events[0].at, "a rolled file may be missing before this one"))
         elif newer.opening_exception and events[-1].at.number == older.lines:
             events[-1] = events[-1].but(at=events[-1].at.but(cause=newer.opening_exception))
-        events += newer.events
-    return events
+        files.append(list(newer.events))
+    return [event for events in files for event in events]
 
 
 def _consecutive(older: Log, newer: Log) -> bool:
@@ -158,10 +165,14 @@ def _consecutive(older: Log, newer: Log) -> bool:
         return False
 
 
+def _mark(event: Event) -> _Mark:
+    return event.at.time, event.at.text
+
+
 def _absorb(events: list[Event], other: list[Event]) -> bool:
     """If two copies of a log overlap, extend the first by what the other holds before and after it."""
-    seen = {(event.at.time, event.at.text) for event in events}
-    shared = [i for i, event in enumerate(other) if (event.at.time, event.at.text) in seen]
+    seen = set(map(_mark, events))
+    shared = [i for i, event in enumerate(other) if _mark(event) in seen]
     if not shared or len(shared) < (shared[-1] - shared[0]) / 2:
         return False
     first, last = events[0].at.time or 0, events[-1].at.time or 0

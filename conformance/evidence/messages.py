@@ -13,6 +13,7 @@ from lark.lexer import PatternStr
 
 from conformance.evidence import events
 from conformance.evidence.events import Event, Kind
+from refimpl.zab.zxid import as_long, epoch_of
 
 Fields = dict[str, Any]
 Meaning = tuple[type[Event], Fields]
@@ -49,13 +50,13 @@ _CONSTANTS: dict[str, Fields] = {
 }
 
 
-def signed(number: int) -> int:
+def _hex(text: str) -> int:
     """Java prints a negative long in hex as its two's complement."""
-    return number - (1 << 64) if number >> 63 == 1 else number
+    return as_long(int(text, 16))
 
 
 def _number(text: str) -> int:
-    return signed(int(text, 16)) if text.startswith("0x") else int(text)
+    return _hex(text) if text.startswith("0x") else int(text)
 
 
 def _id_sets(text: str) -> tuple[frozenset[int], ...]:
@@ -70,7 +71,7 @@ def _reader(event: type[Event], terminal: str) -> tuple[str, Callable[[str], obj
         case "LEADING_NUMBER":
             return "count" if "count" in event.__struct_fields__ else "sid", int
         case "ZXID_OF_EPOCH":
-            return "epoch", lambda text: int(text, 16) >> 32
+            return "epoch", lambda text: epoch_of(_hex(text))
         case "SYNCED_FLAG":
             return "synced", "true".__eq__
         case "SUPPORTERS" | "SYNCED":
@@ -80,7 +81,7 @@ def _reader(event: type[Event], terminal: str) -> tuple[str, Callable[[str], obj
         case "PHASE" | "MODE" | "ADDRESS" | "HOST" | "CONFIG" | "NAME" | "OPERATION" | "VERSION" | "REASON":
             return terminal.lower(), str
         case _ if terminal.startswith("HEX_"):
-            return terminal.removeprefix("HEX_").lower(), lambda text: signed(int(text, 16))
+            return terminal.removeprefix("HEX_").lower(), _hex
     return terminal.lower(), _number
 
 

@@ -11,6 +11,7 @@ UNKNOWN_ID = -1
 STANDALONE_ID = 0
 
 Function = Literal["create", "set", "cas", "delete", "get", "sync_get"]
+READS = ("get", "sync_get")
 
 
 class DataFile(Value, frozen=True):
@@ -96,7 +97,10 @@ class Operation(Value, frozen=True):
     error: str | None = None
     ephemeral: bool = False
     sequence: bool = False
-    ephemeral_owner: int | None = None
+
+    @property
+    def reads(self) -> bool:
+        return self.f in READS
 
 
 class Problem(Value, frozen=True):

@@ -11,6 +11,7 @@ from conformance.evidence.joining import Log, split_by_server
 from conformance.evidence.limits import Budget
 from conformance.evidence.model import ConfigFile, DataFile, EpochFile, Problem
 from conformance.evidence.scan import LogScan
+from conformance.words import counted
 from refimpl.formats.config import MAX_SIZE, read_config
 from refimpl.formats.datadir import VERSION_DIR, read_number, zxid_in_name
 
@@ -122,7 +123,7 @@ class Finds:
 
 def _scan_problems(scan: LogScan) -> Iterator[Problem]:
     if scan.garbled:
-        message = f"{len(scan.garbled)} protocol line(s) are cut short, garbled, or in an unknown wording"
+        message = f"{counted(len(scan.garbled), 'protocol line')} cut short, garbled, or in an unknown wording"
         message += f", first line {scan.garbled[0]}"
         yield Problem("unreadable", scan.name, message, scan.garbled[0])
     if scan.left_out:

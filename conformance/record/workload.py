@@ -15,7 +15,7 @@ from kazoo.exceptions import BadVersionError, KazooException, NodeExistsError, N
 from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.retry import KazooRetry
 
-from conformance.evidence.model import Function
+from conformance.evidence.model import READS, Function
 from refimpl.value import Value
 
 REGISTERS = ("/r/k0", "/r/k1", "/r/k2")
@@ -107,7 +107,7 @@ class Client:
         try:
             outcome = self._send(call) | {"zxid": self._zk.last_zxid}
         except (KazooException, KazooTimeoutError) as error:
-            decided = isinstance(error, _REFUSALS) or call.f in ("get", "sync_get")
+            decided = isinstance(error, _REFUSALS) or call.f in READS
             self._history.write(self._process, "fail" if decided else "info", session, call, error=type(error).__name__)
             if not decided:
                 self._process = next(self._history.processes)

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk
-from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
+from conformance.replay.lineage import ORIGIN, Point, Strand
 from conformance.replay.reigns import Reign
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
+from refimpl.zab.zxid import epoch_of
 
 
 class Hint(NamedTuple):
@@ -89,7 +90,7 @@ def _from_disks(run: Run, reign: Reign, hints: list[Hint], delivered: Point) -> 
     unrivalled = len(ranked) < 2 or votes > ranked[1][1]
     if votes > 1 and unrivalled and any(hint.firm for point, hint in points if point == best):
         return best
-    reign.guessed = not (reign.epoch == 1 and 0 not in run.reigns.by_epoch and votes and best == ORIGIN)
+    reign.guessed = True  # Even epoch 1 may follow what a standalone server wrote.
     innocent = [point for point, _ in ranked if point.includes(delivered)]
     reign.witnesses = dict(ranked)[innocent[0]] if innocent else 0
     if ranked and not innocent:

@@ -2,27 +2,32 @@
 
 from conformance.evidence.model import Operation
 from conformance.replay.disks import operations
-from conformance.replay.lineage import epoch_of
 from conformance.replay.reigns import Reigns
 from refimpl.formats.errors import FormatError
+from refimpl.zab.zxid import epoch_of
 
 
-def with_full_paths(history: tuple[Operation, ...], reigns: Reigns) -> tuple[Operation, ...]:
-    """A session that shows no prefix of its own gets the one that all others share."""
-    prefixes: dict[int | None, str] = {}
-    for operation in history:
-        if operation.session not in prefixes and (prefix := _prefix(operation, reigns)) is not None:
-            prefixes[operation.session] = prefix
-    if not any(prefixes.values()):
-        return history
-    shared = set(prefixes.values())
-    usual = shared.pop() if len(shared) == 1 else ""
-    return tuple(each.but(path=_joined(prefixes.get(each.session, usual), each.path)) for each in history)
+class Chroots:
+    def __init__(self, history: tuple[Operation, ...], reigns: Reigns) -> None:
+        self._shown: dict[int | None, str] = {}
+        for operation in history:
+            if operation.session not in self._shown and (prefix := _prefix(operation, reigns)) is not None:
+                self._shown[operation.session] = prefix
+        distinct = set(self._shown.values())
+        self._usual = distinct.pop() if len(distinct) == 1 else None
+
+    def of(self, operation: Operation) -> str | None:
+        """A session that shows no prefix of its own gets the one that all others share. None if there is none."""
+        return self._shown.get(operation.session, self._usual)
+
+    def with_full_path(self, operation: Operation) -> Operation:
+        prefix = self.of(operation)
+        return operation.but(path=(prefix + operation.path).removesuffix("/")) if prefix else operation
 
 
 def _prefix(write: Operation, reigns: Reigns) -> str | None:
     """What its own transaction has in front of its path, if that transaction survives."""
-    if write.outcome != "ok" or write.f in ("get", "sync_get") or not write.zxid or write.path == "/":
+    if write.outcome != "ok" or write.reads or not write.zxid or write.path == "/":
         return None
     pieces = (p for reign in reigns.by_epoch.get(epoch_of(write.zxid), ()) for p in reign.held(write.zxid, write.zxid))
     try:
@@ -31,7 +36,3 @@ def _prefix(write: Operation, reigns: Reigns) -> str | None:
         return None  # Reported where the tree is rebuilt.
     paths = [getattr(body, "path", "") for txn in txns for body in operations(txn)]
     return min((path.removesuffix(write.path) for path in paths if path.endswith(write.path)), key=len, default=None)
-
-
-def _joined(prefix: str, path: str) -> str:
-    return (prefix + path).removesuffix("/") or "/"

@@ -18,7 +18,7 @@ from conformance.evidence.model import Operation
 from conformance.replay.commits import record_commit
 from conformance.replay.disks import operations
 from conformance.replay.guarantees import report, report_loss, seen
-from conformance.replay.lineage import Point, epoch_of
+from conformance.replay.lineage import Point
 from conformance.replay.notes import who
 from conformance.replay.rebuild import Timelines
 from conformance.replay.reigns import Reign
@@ -27,12 +27,11 @@ from conformance.replay.rules import Tla, pair
 from conformance.replay.run import Run
 from conformance.replay.sightings import Sightings
 from refimpl.formats import txn as t
-from refimpl.formats.codes import Op
 from refimpl.formats.errors import FormatError
 from refimpl.formats.znode import Node
+from refimpl.zab.zxid import epoch_of
 from spec.evaluator import record
 
-_READS = ("get", "sync_get")
 _DELETE_SLACK = 100
 """A delete has no stat to give its zxid, so a client may record that of a reply just after."""
 
@@ -41,7 +40,7 @@ class Clients:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.answered = [operation for operation in run.evidence.history or () if operation.outcome == "ok"]
-        self.writes = [operation for operation in self.answered if operation.f not in _READS]
+        self.writes = [operation for operation in self.answered if not operation.reads]
         self.nowhere: list[tuple[Operation, Cite]] = []
         """Writes whose zxid belongs to another transaction, with where that one is."""
         self.unseen: list[Operation] = []
@@ -62,7 +61,7 @@ class Clients:
             reigns = self.run.reigns.ensure(epoch_of(zxid), where)
             created = [reign.epoch for reign, _ in self.run.sessions.get(operation.session or 0, [])[:1]]
             reached[operation.session] = max(reached.get(operation.session, 0), epoch_of(zxid), *created)
-            if operation.f in _READS:
+            if operation.reads:
                 # An old znode shown in a later epoch may be a server's own fault. `_judge_read` finds that out.
                 reign = reigns[0] if len(reigns) == 1 and reached[operation.session] == epoch_of(zxid) else None
             else:
@@ -71,7 +70,7 @@ class Clients:
                 record_commit(reign, zxid, "a client was answered with it", where)
 
     def judge(self, timelines: list[Timelines], sightings: Sightings) -> None:
-        self.run.notes.checked["operations of clients"] += len(self.answered)
+        self.run.notes.checked["operation of clients"] += len(self.answered)
         self._judge_lost()
         self._judge_unseen()
         self._judge_order()
@@ -116,8 +115,7 @@ class Clients:
         """The servers' files may simply end before such a write, but not after the close of its session."""
         if not (self.unseen and self.run.disks):
             return
-        pieces = self.run.reigns.pieces_of(self.run.history.spans())
-        closed = {session: (zxid, piece) for piece in pieces for session, zxid in piece.of_type(Op.CLOSE_SESSION)}
+        closed = self.run.reigns.closes(self.run.history)
         for write in (write for write in self.unseen if write.session in closed):
             zxid, piece = closed[write.session or 0]
             kinds = ("close", "write") if zxid < (write.zxid or 0) else ("write", "close")
@@ -160,7 +158,7 @@ class Clients:
         for write in (write for write in self.writes if not write.zxid):
             later = dated[bisect_left(dated, (write.completed_ns or 0) + 1, key=lambda w: w.invoked_ns) :][:1]
             states = timelines[0].between(write.path, 0, later[0].zxid or 0) if later and timelines else None
-            if states is None or write.f == "delete":
+            if states is None or write.f == "delete" or self.run.chroots.of(write) is None:
                 self.run.notes.leave_open("Some acknowledged writes have no zxid, and could not be looked for.")
                 continue
             kept = tuple({_content(node)[1:] for node in states})
@@ -184,14 +182,33 @@ class Clients:
                 self._judge_forwards(latest, floor, operation, point)
             elif point and operation.path in on_path:
                 self._judge_forwards(*on_path[operation.path], operation, point)
-            if operation.f in _READS and end:
+            if operation.reads and end:
                 if floor and not _is_as_of(operation) and end.zxid < floor.zxid and not floor.includes(end):
                     end = floor
-                _judge_read(operation, end.meet(floor).zxid if floor else 0, end, timelines, sightings)
+                self._judge_read(operation, end.meet(floor).zxid if floor else 0, end, timelines, sightings)
             if point and operation.f != "delete":
                 on_path[operation.path] = operation, point
                 if not floor or point.zxid >= floor.zxid or _is_as_of(operation):
                     floor, latest = point, operation
+
+    def _judge_read(
+        self, read: Operation, first: int, end: Point, timelines: list[Timelines], sightings: Sightings
+    ) -> None:
+        skip = 1 if read.version is None and not _found_nothing(read) else 0
+        found = () if _found_nothing(read) else (read.version, _checksum(read.value))[skip:]
+        # Nearly every read shows the newest state, however many came since its session was last answered.
+        for since in end.zxid, first:
+            if (states := _states(timelines, read.path, since, end)) is None:
+                return
+            if found in (possible := {_content(node)[skip:] for node in states}):
+                break
+        if found not in possible and self.run.chroots.of(read) is None:
+            what = "Some reads do not fit the history, unless they were made under a chroot that no write shows."
+            self.run.notes.leave_open(what, "a client history with full paths, and the clients' writes", decisive=True)
+            return
+        summary = f"A read of {read.path} from {who(read.server)} shows a state that the history does not give it."
+        finding = seen(summary, [_cite(read, "is a read that the history does not explain")], paths=[read.path])
+        sightings.sight(found, possible, finding)
 
     def _point(self, zxid: int | None) -> Point | None:
         return self.run.reigns.point(zxid) if zxid else None
@@ -205,7 +222,7 @@ class Clients:
 
 def _is_as_of(operation: Operation) -> bool:
     """Whether its zxid is the server's last when it answered."""
-    return operation.f not in _READS or operation.mzxid is not None or _found_nothing(operation)
+    return not operation.reads or operation.mzxid is not None or _found_nothing(operation)
 
 
 def _found_nothing(read: Operation) -> bool:
@@ -222,16 +239,6 @@ def _changed(timelines: list[Timelines], read: Operation, point: Point, floor: P
     """Whether the znode was written again before what the session had already seen."""
     states = _states(timelines, read.path, point.zxid, floor) if floor.includes(point) else None
     return len({_content(node) for node in states or ()}) > 1
-
-
-def _judge_read(read: Operation, first: int, end: Point, timelines: list[Timelines], sightings: Sightings) -> None:
-    if (states := _states(timelines, read.path, first, end)) is None:
-        return
-    found = () if _found_nothing(read) else (read.version, _checksum(read.value))
-    skip = 1 if found and read.version is None else 0
-    summary = f"A read of {read.path} from {who(read.server)} shows a state that the history does not give it."
-    finding = seen(summary, [_cite(read, "is a read that the history does not explain")], paths=[read.path])
-    sightings.sight(found[skip:], {_content(node)[skip:] for node in states}, finding)
 
 
 def _cite(operation: Operation, note: str) -> Cite:

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 from conformance.evidence import events as ev
 from conformance.evidence.model import Server
-from conformance.replay.lineage import epoch_of
 from conformance.replay.members import MemberList, Roster
 from conformance.replay.notes import cite, listed, who
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Cite, Commit
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
+from refimpl.zab.zxid import epoch_of
 
 Holdings = dict[Reign, dict[int, tuple[int, Cite]]]
 SessionEvent = ev.SessionCommitted | ev.SessionEstablished
@@ -68,10 +68,11 @@ def _served_alone(run: Run, term: Term) -> None:
     """A standalone server is its own quorum, though it may be a member of an ensemble before and after."""
     if not (term.standalone and (created := term.first(ev.TxnLogCreated))):
         return
-    reigns, after = run.reigns.by_epoch[epoch_of(created.zxid)], term.next
+    reigns, after = run.reigns.by_epoch.get(epoch_of(created.zxid), []), term.next
     if len(reigns) == 1 and after and after.zxid and epoch_of(after.zxid) == reigns[0].epoch and not term.patchy:
-        event = after.first(ev.ElectionStarted) or after.events[0]
-        record_commit(reigns[0], after.zxid, _ALONE, cite(event, term.server, f"comes back with {after.zxid:#x}"))
+        record_commit(
+            reigns[0], after.zxid, _ALONE, cite(after.outset, term.server, f"comes back with {after.zxid:#x}")
+        )
 
 
 def _session_commits(run: Run, term: Term) -> Iterator[tuple[SessionEvent, bool]]:
@@ -137,8 +138,7 @@ def _holdings(run: Run) -> Holdings:
                 left = None
             after = term.next
             if reign and after and not term.patchy and after.zxid and epoch_of(after.zxid) == reign.epoch:
-                event = after.first(ev.ElectionStarted) or after.events[0]
-                left = reign, after.zxid, cite(event, server, f"leaves epoch {reign.epoch} with {after.zxid:#x}")
+                left = reign, after.zxid, cite(after.outset, server, f"leaves epoch {reign.epoch} with {after.zxid:#x}")
     for disk in run.disks:
         accepted = disk.directory.accepted_epoch
         for piece in disk.pieces[-1:]:

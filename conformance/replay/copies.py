@@ -1,7 +1,7 @@
 """Who holds what: the epochs, each directory's copy of the history, and where histories fork."""
 
 from conformance.replay.coverage import dropped
-from conformance.replay.lineage import Point, Strand, without
+from conformance.replay.lineage import Point, Strand, held_alone, without
 from conformance.replay.notes import who
 from conformance.replay.reigns import Reign
 from conformance.replay.result import Branch, Commit, Copy, Epoch, Fork, Span
@@ -46,14 +46,9 @@ def copies(run: Run, stored: list[Stored], known: dict[Reign, Commit]) -> tuple[
     committed = [Span(reign.first, commit.zxid, reign.variant) for reign, commit in known.items()]
     leaders = run.history.spans()
     histories = [each.history.spans() for each in stored]
-    held = [
-        [*history, *(Span(piece.first, piece.last, piece.variant) for piece in each.disk.pieces)]
-        for each, history in zip(stored, histories, strict=True)
-    ]
+    alone = held_alone(committed, [each.disk.held(history) for each, history in zip(stored, histories, strict=True)])
     result = []
-    for index, (each, history) in enumerate(zip(stored, histories, strict=True)):
-        elsewhere = [span for other, spans in enumerate(held) if other != index for span in spans]
-        only = without(without(committed, elsewhere), without(committed, held[index]))
+    for each, history, only in zip(stored, histories, alone, strict=True):
         sound = each.disk.server not in run.notes.unsound and each.history == each.nominal and not each.disk.damaged
         lacks, strays = without(committed, history), without(history, leaders)
         result.append(Copy(each.disk.server, each.disk.directory.name, history, lacks, strays, only, sound))

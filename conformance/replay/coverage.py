@@ -4,12 +4,12 @@ from collections import defaultdict
 from itertools import pairwise
 
 from conformance.evidence import events as ev
-from conformance.replay.lineage import epoch_of
 from conformance.replay.notes import MAX_FINDINGS, MAX_PATHS, listed, who, zxids
 from conformance.replay.reigns import Reign
-from conformance.replay.result import Commit, Span, Unchecked
+from conformance.replay.result import Commit, Span
 from conformance.replay.run import Run
-from conformance.replay.terms import Term
+from conformance.replay.terms import Term, every
+from refimpl.zab.zxid import epoch_of
 
 
 def note_coverage(run: Run, commits: dict[Reign, Commit]) -> None:
@@ -25,7 +25,8 @@ def note_coverage(run: Run, commits: dict[Reign, Commit]) -> None:
             run.notes.leave_open(
                 f"The transactions and tree of {name} were not checked.", f"the data directory of {name}"
             )
-    if guessed := [reign.epoch for reign in run.reigns if reign.guessed and reign.epoch > min(run.reigns.by_epoch)]:
+    oldest = min(run.reigns.by_epoch, default=0)
+    if guessed := [reign.epoch for reign in run.reigns if reign.guessed and reign.epoch > oldest]:
         what = f"It is not known for sure which history these epochs began with: {', '.join(map(str, guessed))}."
         run.notes.leave_open(what, "the logs of their leaders")
     _note_breakaways(run)
@@ -72,10 +73,10 @@ def _note_gaps(run: Run, server: int, terms: list[Term]) -> None:
         run.notes.leave_open(f"What {name} did before {at.file}:{at.number} was not followed.", f"older logs of {name}")
     if terms[0].patchy:
         run.notes.leave_open(f"Lines are missing from the log of {name}, as after a grep.", f"the whole log of {name}")
-    for gap in (gap for term in terms for gap in term.all(ev.Gap)):
+    for gap in every(terms, ev.Gap):
         what = f"Lines of {name} may be missing at {gap.at.file}:{gap.at.number}: {gap.why}"
         run.notes.leave_open(what, f"the whole log of {name}")
-    created = max((event.zxid for term in terms for event in term.all(ev.TxnLogCreated)), default=0)
+    created = max((event.zxid for event in every(terms, ev.TxnLogCreated)), default=0)
     joined = max((reign.epoch for term in terms if (reign := run.reigns.joined.get(term))), default=None)
     for directory in (disk.directory for disk in run.disks if disk.server == server):
         later_file = any(file.zxid > created for file in directory.txn_logs[-1:])
@@ -136,9 +137,8 @@ def _note_dropped(run: Run, reign: Reign, span: Span, commit: Commit | None, lis
     elif lists_differ:
         what, decisive = f"{what} That may have been acknowledged by a quorum of another member list.", True
     else:
-        decisive = any(run.rules.maybe_quorum(each, holders) for each in rosters) and not all(
-            map(run.terms.get, holders)
-        )
+        followed = all(map(run.terms.get, holders))
+        decisive = not followed and any(run.rules.maybe_quorum(each, holders) for each in rosters)
         what += " Nothing shows whether a client was told of any." + " A quorum's disks hold the first." * decisive
     fetch = None if run.evidence.history is not None else "the clients' record of what was acknowledged"
-    run.notes.unchecked[Unchecked(what, fetch, decisive, spans, run.reigns.paths_of(spans, MAX_PATHS))] = None
+    run.notes.leave_open(what, fetch, decisive, spans, run.reigns.paths_of(spans, MAX_PATHS))

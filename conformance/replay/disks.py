@@ -1,6 +1,6 @@
 """A data directory as runs of consecutive transactions. Records are indexed here, and decoded only when asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, pairwise
@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from conformance.evidence.model import DataDir, DataFile
-from conformance.replay.lineage import COUNTER_BITS, epoch_of
 from conformance.replay.notes import Notes
 from conformance.replay.recoveries import snapshots_passed_over
-from conformance.replay.result import Cite
+from conformance.replay.result import Cite, Span
 from conformance.replay.terms import Term
 from refimpl.formats.codes import Op
 from refimpl.formats.errors import FormatError
 from refimpl.formats.txn import Body, CloseSession, Multi, Txn, decode_txn
-from refimpl.formats.txnlog import LogIndex, scan_log
+from refimpl.formats.txnlog import PAYLOAD_AT, LogIndex, scan_log, unaligned
+from refimpl.zab.zxid import LAST_COUNTER, epoch_of
 
-# From the start of a record: its checksum and length, then the header's session, cxid, zxid, time and type.
-_SESSION_AT, _TYPE_AT = 12, 40
+_TYPE_AT = PAYLOAD_AT + 28
+"""A payload begins with the session, cxid, zxid, time and type."""
 _BLOCK = 1 << 20
 MAX_PIECES = 20_000
 """In one file. A real one has a piece for each epoch and each SNAP."""
@@ -42,6 +42,10 @@ class Piece:
     def epoch(self) -> int:
         return epoch_of(self.first)
 
+    @property
+    def span(self) -> Span:
+        return Span(self.first, self.last, self.variant)
+
     def cut(self, first: int, last: int) -> "Piece":
         first = max(first, self.first)
         return replace(self, row=self.row + first - self.first, first=first, last=min(last, self.last))
@@ -57,10 +61,10 @@ class Piece:
 
     def of_type(self, op: Op) -> Iterator[tuple[int, int]]:
         """The session and zxid of each transaction of this type."""
-        data = np.memmap(self.file.path, np.uint8, "r")
+        data = np.memmap(self.file.path, np.uint8, "r").data
         offsets = self._column(self.index.offset)
-        rows = np.flatnonzero(_unaligned(data, ">i4")[offsets + _TYPE_AT] == op)
-        sessions = _unaligned(data, ">i8")[offsets[rows] + _SESSION_AT]
+        rows = np.flatnonzero(unaligned(data, ">i4")[offsets + _TYPE_AT] == op)
+        sessions = unaligned(data, ">i8")[offsets[rows] + PAYLOAD_AT]
         return zip(sessions.tolist(), (rows + self.first).tolist(), strict=True)
 
     def differences(self, other: "Piece") -> NDArray[np.bool_]:
@@ -84,7 +88,7 @@ class Piece:
                 edges += [self.index.ending.offset - base] if stop == len(offsets) else []
                 stream.seek(base)
                 data = stream.read(edges[-1])
-                yield [data[start + _SESSION_AT : after - 1] for start, after in pairwise(edges)]
+                yield [data[start + PAYLOAD_AT : after - 1] for start, after in pairwise(edges)]
                 row = stop
 
     def _column(self, column: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -104,10 +108,6 @@ def _same(a: Txn, b: Txn) -> bool:
     return a.canonical() == b.canonical()
 
 
-def _unaligned(data: NDArray[np.uint8], kind: str) -> NDArray[np.int64]:
-    return np.ndarray((len(data) - np.dtype(kind).itemsize + 1,), kind, data, strides=(1,))
-
-
 @dataclass(eq=False)
 class Disk:
     server: int
@@ -118,16 +118,22 @@ class Disk:
     """In the order in which they were written."""
     damaged: bool = False
     """Whether transactions may lie in what could not be read."""
+    unreadable: dict[DataFile, Exception] = field(default_factory=dict)
+    """The snapshots that were tried and could not be read."""
 
     def holding(self, zxid: int) -> Piece | None:
         return next((piece for piece in self.pieces if piece.first <= zxid <= piece.last), None)
 
+    def held(self, history: Iterable[Span]) -> list[Span]:
+        """The history that it would recover, and whatever else is left over in its transaction logs."""
+        return [*history, *(piece.span for piece in self.pieces)]
+
 
 def read_disk(server: int, directory: DataDir, terms: list[Term], notes: Notes) -> Disk:
-    unreadable = {zxid for zxid, tried in snapshots_passed_over(terms).items() if tried}
-    for file in (file for file in directory.snapshots if file.zxid in unreadable):
+    refused = {zxid for zxid, tried in snapshots_passed_over(terms).items() if tried}
+    for file in (file for file in directory.snapshots if file.zxid in refused):
         notes.leave_open(f"{file.name} was not checked: its server could not read it, and started from an older one.")
-    snapshots = tuple(file for file in directory.snapshots if file.zxid not in unreadable)
+    snapshots = tuple(file for file in directory.snapshots if file.zxid not in refused)
     disk = Disk(server, directory, snapshots, damaged=directory.partial)
     for file in directory.txn_logs:
         try:
@@ -151,7 +157,7 @@ def read_disk(server: int, directory: DataDir, terms: list[Term], notes: Notes) 
 
 def _pieces(server: int, file: DataFile, index: LogIndex) -> Iterator[Piece]:
     zxids = index.zxid
-    breaks = np.flatnonzero((np.diff(zxids) != 1) | (np.diff(zxids >> COUNTER_BITS) != 0)) + 1
+    breaks = np.flatnonzero((np.diff(zxids) != 1) | (zxids[1:] & LAST_COUNTER == 0)) + 1
     starts = [0, *breaks.tolist()]
     for start, end in zip(starts, [*starts[1:], len(zxids)], strict=True):
         if start < end and zxids[start] > 0:

@@ -83,7 +83,7 @@ class Elections:
         try:
             self._explain(term)
         except Refused as refusal:
-            event = term.role or term.events[term.index(ev.ElectionStarted)]
+            event = term.role or term.outset
             outcome = f"began {term.role.role}" if term.role else "began an election"
             self.run.notes.refuse(
                 term, event, f"{outcome}, which the spec does not derive from its votes", str(refusal)
@@ -105,7 +105,7 @@ class Elections:
                 break
         logged = len(term.kinds.get(ev.VoteReceived, ()))
         notes.events += 1 + logged + explained
-        notes.checked["elections against fle.tla"] += bool(logged)
+        notes.checked["election against fle.tla"] += bool(logged)
         before = term.previous
         queue_seen = term.opening == "start" or bool(before and (before.looking or before.opening == "start"))
         if explained or not term.role or not logged or not queue_seen:

@@ -25,7 +25,7 @@ def judge_reigns(run: Run) -> None:
     reigns = sorted((reign for reign in run.reigns if reign.whole), key=Reign.order)
     neighbours = dict.fromkeys(pairwise([*reigns[:1], *reigns]))
     pairs = dict(neighbours)
-    run.notes.checked["epochs against the guarantees of zab.tla"] += len(reigns)
+    run.notes.checked["epoch against the guarantees of zab.tla"] += len(reigns)
     for rivals in run.reigns.by_epoch.values():
         pairs |= dict.fromkeys(pairwise(sorted((reign for reign in rivals if reign.whole), key=Reign.order)))
         pairs |= {(reign, rivals[0]): None for reign in rivals if not reign.whole}

@@ -5,14 +5,14 @@ from pathlib import Path
 from conformance.evidence.model import Evidence
 from conformance.replay import copies
 from conformance.replay.bases import link
-from conformance.replay.chroots import with_full_paths
+from conformance.replay.chroots import Chroots
 from conformance.replay.clients import Clients
 from conformance.replay.commits import find_commits
 from conformance.replay.coverage import note_coverage
 from conformance.replay.disks import read_disk
 from conformance.replay.guarantees import judge_reigns
 from conformance.replay.members import Members
-from conformance.replay.notes import Notes, counted
+from conformance.replay.notes import Notes
 from conformance.replay.reigns import Reigns
 from conformance.replay.result import Result, Verdict
 from conformance.replay.rules import Rules
@@ -20,8 +20,8 @@ from conformance.replay.run import Progress, Run
 from conformance.replay.seams import Stored, stored_history
 from conformance.replay.servers import follow_servers
 from conformance.replay.sightings import Sightings
+from conformance.replay.splitting import split
 from conformance.replay.states import judge_states
-from conformance.replay.terms import split
 
 MAX_SERVERS = 256
 
@@ -57,23 +57,24 @@ def _gather(evidence: Evidence, spec_dir: Path | None, progress: Progress) -> Ru
         disks.append(read_disk(server, directory, terms.get(server, []), notes))
         progress("Reading transaction logs", len(disks), len(directories))
     reigns = Reigns(terms, disks)
+    chroots = Chroots(evidence.history or (), reigns)
     if evidence.history:
-        evidence = evidence.but(history=with_full_paths(evidence.history, reigns))
+        evidence = evidence.but(history=tuple(map(chroots.with_full_path, evidence.history)))
     members = Members(evidence, terms, reigns, notes)
     servers = members.named().union(terms, *(term.others() for own in terms.values() for term in own))
     if len(servers) > MAX_SERVERS:
         what = f"The evidence names {len(servers):,} servers. No server is followed when there are over {MAX_SERVERS}."
         notes.leave_open(what, decisive=True)
         servers = set()
-    return Run(evidence, terms, disks, reigns, members, Rules(spec_dir, servers), notes, progress)
+    return Run(evidence, terms, disks, reigns, members, chroots, Rules(spec_dir, servers), notes, progress)
 
 
 def _result(run: Run, stored: list[Stored]) -> Result:
     notes, commits = run.notes, copies.commits(run)
     note_coverage(run, commits)
-    txns = sum(piece.last - piece.first + 1 for reign in run.reigns for piece in reign.pieces)
+    txns = sum(piece.span.count for reign in run.reigns for piece in reign.pieces)
     served = any(reign.term or reign.commit or "ServeAlone" in run.rules.taken for reign in run.reigns)
-    if not (txns or served or notes.checked["elections against fle.tla"]):
+    if not (txns or served or notes.checked["election against fle.tla"]):
         what = "There was nothing to check: no election, no established epoch and no transaction."
         notes.leave_open(what, "the servers' logs at INFO level, and their data directories", decisive=True)
     unchecked = sorted(notes.unchecked, key=lambda each: not each.decisive)
@@ -83,7 +84,7 @@ def _result(run: Run, stored: list[Stored]) -> Result:
         epochs=copies.epochs(run, commits),
         findings=tuple(notes.findings),
         not_checked=tuple(unchecked),
-        checked=tuple(counted(count, what) for what, count in notes.checked.items() if count),
+        checked=tuple(notes.all_checked()),
         events_checked=notes.events,
         txns_checked=txns,
         history=run.history.spans(),

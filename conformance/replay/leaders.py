@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from conformance.evidence import events as ev
-from conformance.replay.lineage import ORIGIN, Point, epoch_of
+from conformance.replay.lineage import ORIGIN, Point
 from conformance.replay.roles import RoleWalk, message
 from conformance.replay.rules import Refused, Tla, pair
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
+from refimpl.zab.zxid import epoch_of
 from spec.evaluator.values import items
 
 _UNKNOWN = (-1, -1)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from conformance.evidence import events as ev
-from conformance.replay.lineage import ORIGIN, Point, counter_of, epoch_of
+from conformance.replay.lineage import ORIGIN, Point
 from conformance.replay.roles import RoleWalk, message
 from conformance.replay.rules import Refused, Tla, pair
 from conformance.replay.run import Run
 from conformance.replay.terms import SYNC_STEPS, Term
+from refimpl.zab.zxid import counter_of, epoch_of
 
 
 class LearnerWalk(RoleWalk):

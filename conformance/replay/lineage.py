@@ -6,39 +6,22 @@ histories extend which, so it is shown each stretch between two points of intere
 property therefore costs the same after a million transactions or a thousand epochs as after one.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import combinations, count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from conformance.replay.result import Span
-
-COUNTER_BITS = 32
-_serials = count()
-
-
-def epoch_of(zxid: int) -> int:
-    return zxid >> COUNTER_BITS
-
-
-def counter_of(zxid: int) -> int:
-    return zxid & ((1 << COUNTER_BITS) - 1)
-
-
-def start_of(epoch: int) -> int:
-    """The zxid that marks an epoch's beginning and names no transaction."""
-    return epoch << COUNTER_BITS
 
 
 class Strand:
     """Consecutive transactions from `first` on, which follow the history `parent`."""
 
-    __slots__ = ("depth", "first", "jump", "parent", "serial", "variant")
+    __slots__ = ("depth", "first", "jump", "parent", "variant")
 
     def __init__(self, parent: "Point | None", first: int, variant: int = 0) -> None:
         self.parent = parent or Point(self, 0)
         self.first = first
         self.variant = variant
-        self.serial = next(_serials)
         self.depth: int = parent.strand.depth + 1 if parent else 0
         # Skew-binary jumps reach any ancestor in logarithmic time.
         self.jump: Strand = self.parent.strand
@@ -121,3 +104,20 @@ def without(spans: Iterable[Span], others: Iterable[Span]) -> tuple[Span, ...]:
         if first <= span.last:
             left.append(span.but(first=first))
     return tuple(sorted(left, key=lambda span: span.first))
+
+
+def common(spans: Sequence[Span], others: Iterable[Span]) -> tuple[Span, ...]:
+    """The transactions of `spans` that are in `others` too."""
+    return without(spans, without(spans, others)) if spans else ()
+
+
+def held_alone(spans: Sequence[Span], holdings: Iterable[Iterable[Span]]) -> list[tuple[Span, ...]]:
+    """For each holding, the transactions of `spans` that it has and no other does."""
+    shares = [common(spans, holding) for holding in holdings]
+    unseen: Sequence[Span] = spans
+    twice: list[Span] = []
+    for share in shares:
+        twice += without(share, unseen)
+        unseen = without(unseen, share)
+    once = without(spans, twice)
+    return [common(share, once) for share in shares]

@@ -7,15 +7,12 @@ allowed if any of them allows it, and a transaction counts as committed only if 
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from functools import cached_property
-
-import javaproperties
 
 from conformance.evidence import events as ev
 from conformance.evidence.model import Evidence, Server
 from conformance.replay.notes import Notes
 from conformance.replay.reigns import Reigns
-from conformance.replay.terms import Term, grouped
+from conformance.replay.terms import Term, every, grouped
 from refimpl.formats.codes import Op
 from refimpl.formats.config import Membership, parse_config
 from refimpl.formats.errors import FormatError
@@ -62,10 +59,12 @@ class Members:
         self.static: dict[int, Membership] = {}
         self.configured: dict[int, Membership] = {}
         """What each server's files say now."""
+        self._reconfig_zxids = list(self.reconfigs)
         self._dynamic = dict(self.reconfigs)
         self._unmodelled = False
         for server in evidence.servers:
             self._read(server, notes)
+        self._versions = sorted(self._dynamic)
         self._rosters: dict[Term, Roster] = {}
         for server in evidence.servers:
             for life in grouped(terms[server.id], by=("start", "unseen")):
@@ -92,24 +91,12 @@ class Members:
             for zxid in zxids[bisect_right(zxids, after) : bisect_right(zxids, last)]
         ]
 
-    @cached_property
-    def _reconfig_zxids(self) -> list[int]:
-        return list(self.reconfigs)
-
-    @cached_property
-    def _versions(self) -> list[int]:
-        return sorted(self._dynamic)
-
     def _read(self, server: Server, notes: Notes) -> None:
         for file in server.configs:
             for setting in (setting for setting in UNMODELLED if setting in file.settings and file.kind == "static"):
                 self._unmodelled = True
                 notes.leave_open(f"{file.name} sets {setting}, a quorum rule that the spec does not model.", None, True)
-            try:
-                membership = parse_config(javaproperties.dumps(file.settings, timestamp=False)).membership
-            except FormatError as error:
-                notes.leave_open(f"The member list in {file.name} could not be read: {error}.", decisive=True)
-                continue
+            membership = file.membership
             if not membership.voters or file.kind == "next":
                 continue
             if file.version:
@@ -126,7 +113,7 @@ class Members:
         heard = _voters_heard(life, config.voters if config else frozenset())
         lists = {MemberList.plain(heard)} if heard and not (config and heard == config.voters) else set()
         lists |= {MemberList.of(config)} if config else set()
-        versions = {vote.config_version for term in life for vote in term.all(ev.VoteReceived)} - {None, 0}
+        versions = {vote.config_version for vote in every(life, ev.VoteReceived)} - {None, 0}
         if config:
             rule_known = not self._unmodelled
         else:

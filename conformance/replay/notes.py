@@ -1,12 +1,13 @@
 """Where the parts of a replay write down what they find, and the words that they share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from conformance.evidence.events import Event
 from conformance.evidence.model import UNKNOWN_ID
 from conformance.replay.result import Cite, Departure, Finding, Span, Unchecked
 from conformance.replay.terms import Term
+from conformance.words import counted
 
 MAX_FINDINGS = 25
 """Of one property. Past that, more of the same damage tells an operator nothing."""
@@ -20,7 +21,7 @@ class Notes:
         self.departures: list[Departure] = []
         self.found: Counter[str] = Counter()
         self.checked: Counter[str] = Counter()
-        """How many things of each kind were checked, by a plural phrase."""
+        """How many things of each kind were checked, by a phrase that begins with a noun in the singular."""
         self.events = 0
         self.forgot: dict[int, set[int]] = defaultdict(set)
         """By epoch, the servers that lost their disk in it and so may have forgotten what they acknowledged."""
@@ -43,8 +44,20 @@ class Notes:
         evidence = (cite(event, term.server, "is the step"),)
         self.report(Finding("step-not-allowed", f"{name.capitalize()} {deed}.", evidence, allowed, servers))
 
-    def leave_open(self, what: str, fetch: str | None = None, decisive: bool = False) -> None:
-        self.unchecked[Unchecked(what, fetch, decisive)] = None
+    def leave_open(
+        self,
+        what: str,
+        fetch: str | None = None,
+        decisive: bool = False,
+        spans: tuple[Span, ...] = (),
+        paths: tuple[str, ...] = (),
+    ) -> None:
+        self.unchecked[Unchecked(what, fetch, decisive, spans, paths)] = None
+
+    def all_checked(self) -> Iterator[str]:
+        for phrase, count in (+self.checked).items():
+            noun, *rest = phrase.split()
+            yield " ".join([counted(count, noun), *rest])
 
 
 def cite(event: Event, server: int, note: str) -> Cite:
@@ -53,12 +66,6 @@ def cite(event: Event, server: int, note: str) -> Cite:
 
 def who(server: int | None) -> str:
     return "an unidentified server" if server in (None, UNKNOWN_ID) else f"server {server}"
-
-
-def counted(count: int, things: str) -> str:
-    """`1 epoch of a run`, `2 epochs of a run`"""
-    noun, *rest = things.split()
-    return " ".join([f"{count:,}", noun.removesuffix("s") if count == 1 else noun, *rest])
 
 
 def listed(servers: Iterable[int]) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from conformance.replay.disks import Disk, Piece, operations
-from conformance.replay.lineage import Point, epoch_of
+from conformance.replay.lineage import Point
 from conformance.replay.result import Cite, Span
 from conformance.replay.run import Run
 from conformance.replay.sightings import Differences, Sightings, view
@@ -21,6 +21,7 @@ from refimpl.formats.snapshot import LOST_ACL, Snapshot
 from refimpl.formats.txn import CloseSession, Txn
 from refimpl.formats.znode import Node
 from refimpl.tree.tree import Change, Tree
+from refimpl.zab.zxid import epoch_of
 
 _OUTSIDE_TRANSACTIONS = "/zookeeper/"
 _REPORT_EVERY = 50_000
@@ -79,6 +80,10 @@ class Rebuild:
         """The tree is known to be that of the history up to here."""
         self.seed: Image | None = None
         """The image that the tree grew from, unless the walk has since crossed a guess."""
+        self.unseen_before: int | None = None
+        """The zxid at which the tree grew from nothing, while nothing shows whether anything came before that."""
+        self.sessions_known = True
+        """No digest covers the table of sessions, so a guess leaves it in doubt until a snapshot replaces it."""
         self.fuzzy_until: float = 0
         self.digests_agree = True
         self.doubts: list[_Doubts] = []
@@ -96,6 +101,7 @@ class Rebuild:
             reign = self.run.reigns.of(span)
             if reign.guessed and span.first == reign.first:
                 self._lose_trust()
+                self.unseen_before, self.sessions_known = None if self.at else reign.first, False
             first = span.first
             while first <= span.last:
                 last = min(span.last, stops[0].point.zxid if stops else span.last)
@@ -136,9 +142,9 @@ class Rebuild:
         except FormatError as error:
             self.run.notes.leave_open(f"{piece.file.name} could not be decoded: {error}.", decisive=True)
             self._lose_tree()
-        if self.tree and self.exact:
+        if self.tree and (self.exact or self.unseen_before):
             self.applied_last = piece.cite(piece.last, "is the last transaction applied")
-            self.run.notes.checked["transactions applied to a rebuilt tree"] += piece.last - piece.first + 1
+            self.run.notes.checked["transaction applied to a rebuilt tree"] += piece.span.count
 
     def _apply_watching(self, tree: Tree, txn: Txn) -> None:
         changes: list[Change] = []
@@ -158,6 +164,7 @@ class Rebuild:
             # ZooKeeper hashes a path in its JVM's default charset.
             other = Tree(tree.nodes, tree.sessions, tree.zxid, "ascii" if tree.charset == "utf-8" else "utf-8")
             self.tree = tree = other if other.digest == txn.digest else tree
+        self.unseen_before = None
         if txn.digest == tree.digest:
             self._confirm()
         elif firm and self.digests_agree:
@@ -180,7 +187,7 @@ class Rebuild:
     def _lose_trust(self) -> None:
         if self.exact:
             self.timelines.known[-1] = self.timelines.known[-1].but(last=self.at)
-        self.exact, self.seed, self.doubts = False, None, []
+        self.exact, self.seed, self.unseen_before, self.doubts = False, None, None, []
 
     def _lose_tree(self) -> None:
         self._check_ephemerals()
@@ -192,17 +199,19 @@ class Rebuild:
             image = stops.popleft()
             if not (snapshot := image.read()):
                 continue
-            if self.tree and (self.exact or self.seed):
+            if self.unseen_before and _written_before(snapshot, self.unseen_before):
+                self._lose_trust()
+            if self.tree and (self.exact or self.seed or self.unseen_before):
                 self._compare(self.tree, image, snapshot)
             else:
                 self._grow_from(image, snapshot)
 
     def _grow_from(self, image: Image, snapshot: Snapshot) -> None:
         self.tree, self.seed = Tree(snapshot.nodes, snapshot.sessions, self.at), image
-        self.fuzzy_until = _end_of_writing(image, snapshot)
+        self.fuzzy_until, self.sessions_known = _end_of_writing(image, snapshot), True
 
     def _compare(self, tree: Tree, image: Image, snapshot: Snapshot) -> None:
-        self.run.notes.checked["snapshots"] += 1
+        self.run.notes.checked["snapshot"] += 1
         found, expected = snapshot.nodes, tree.nodes
         differing = [path for path, node in found.items() if node != expected.get(path)]
         wrong: Differences = {}
@@ -252,10 +261,13 @@ class Rebuild:
 
     def _check_ephemerals(self) -> None:
         # On its own, a snapshot may have caught a closeSession half done.
-        if not (self.tree and (self.exact or (self.seed and self.at > self.seed.point.zxid))):
+        if not (self.tree and (self.exact or self.unseen_before or (self.seed and self.at > self.seed.point.zxid))):
             return
         nodes = ((path, self.tree.nodes[path]) for paths in self.tree.ephemerals.values() for path in paths)
         owned = {path: node for path, node in nodes if node.czxid <= self.at}
+        if not self.sessions_known and (unknown := self.tree.ephemerals.keys() - self.tree.sessions.keys()):
+            unknown -= self.run.reigns.closes(self.tip).keys()
+            owned = {path: node for path, node in owned.items() if node.session not in unknown}
         if owned and (where := self.seed.cite if self.seed else self.applied_last):
             self.sightings.ephemerals(where, owned, self.tree.sessions)
 
@@ -265,6 +277,11 @@ def _end_of_writing(image: Image, snapshot: Snapshot) -> float:
     if snapshot.digest_zxid and snapshot.digest_zxid >= image.point.zxid:
         return snapshot.digest_zxid + 1
     return inf
+
+
+def _written_before(snapshot: Snapshot, zxid: int) -> bool:
+    nodes = (node for path, node in snapshot.nodes.items() if not path.startswith(_OUTSIDE_TRANSACTIONS))
+    return any(0 < node.czxid < zxid or 0 < node.mzxid < zxid for node in nodes)
 
 
 def _writes(txn: Txn, path: str, node: Node) -> bool:

@@ -9,18 +9,20 @@ from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 from math import inf
 
 import numpy as np
 
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk, Piece
-from conformance.replay.lineage import ORIGIN, Point, Strand, counter_of, epoch_of, start_of
+from conformance.replay.lineage import ORIGIN, Point, Strand
 from conformance.replay.notes import cite
 from conformance.replay.result import Cite, Commit, Span
 from conformance.replay.terms import Term
+from refimpl.formats.codes import Op
 from refimpl.formats.errors import FormatError
+from refimpl.zab.zxid import counter_of, epoch_of, make_zxid
 
 _PRESET_ABOVE = 1 << 31
 _MAX_ALTERNATIONS = 20
@@ -86,10 +88,9 @@ class Reign:
 
     def unknown_from(self, zxid: int) -> int:
         """The first zxid from this one on whose transaction survives nowhere."""
-        for piece in self.held(zxid, self.last):
-            if piece.first > zxid:
-                break
-            zxid = piece.last + 1
+        at = bisect_left(self.pieces, zxid, key=lambda piece: piece.last)
+        while at < len(self.pieces) and self.pieces[at].first <= zxid:
+            zxid, at = self.pieces[at].last + 1, at + 1
         return zxid
 
 
@@ -163,6 +164,11 @@ class Reigns:
         for span in spans:
             yield from self.of(span).held(span.first, span.last)
 
+    def closes(self, history: Point) -> dict[int, tuple[int, Piece]]:
+        """By session, the surviving transaction of this history that closes it."""
+        pieces = self.pieces_of(history.spans())
+        return {session: (zxid, piece) for piece in pieces for session, zxid in piece.of_type(Op.CLOSE_SESSION)}
+
     def paths_of(self, spans: tuple[Span, ...], limit: int) -> tuple[str, ...]:
         """The znodes that the first `limit` surviving transactions among these change."""
         paths: dict[str, None] = {}
@@ -170,7 +176,7 @@ class Reigns:
             for piece in self.pieces_of(spans):
                 for txn in piece.cut(piece.first, piece.first + limit - 1).txns():
                     paths.update(dict.fromkeys(txn.paths))
-                if (limit := limit - (piece.last - piece.first + 1)) <= 0:
+                if (limit := limit - piece.span.count) <= 0:
                     break
         except FormatError:
             pass  # Reported where the tree is rebuilt.
@@ -180,7 +186,7 @@ class Reigns:
         return self.by_epoch.get(epoch) or [self._add(epoch, sign)]
 
     def _add(self, epoch: int, sign: Cite, term: Term | None = None, first: int | None = None) -> Reign:
-        first = first or start_of(epoch) + 1
+        first = first or make_zxid(epoch, 1)
         reigns = self.by_epoch[epoch]
         reigns.append(Reign(epoch, len(reigns), first, first - 1, sign, term, whole=counter_of(first) == 1))
         return reigns[-1]
@@ -261,7 +267,7 @@ class Reigns:
 
     def _place(self, piece: Piece, writer: Reign | None) -> list[Piece]:
         reigns = self.by_epoch[piece.epoch]
-        size = piece.last - piece.first + 1
+        size = piece.span.count
         variants = np.full(size, -1, np.int32)
         taken = np.zeros((len(reigns), size), bool)
         for reign in reigns:
@@ -303,11 +309,14 @@ def _same_line(a: ev.Line, b: ev.Line) -> bool:
 def _quarrels(pieces: list[Piece]) -> dict[Piece, int]:
     """With how many other pieces each one disagrees."""
     count = dict.fromkeys(pieces, 0)
-    for a, b in combinations(pieces, 2):
-        first, last = max(a.first, b.first), min(a.last, b.last)
-        if first <= last and a.cut(first, last).differences(b.cut(first, last)).any():
-            count[a] += 1
-            count[b] += 1
+    overlapping: list[Piece] = []
+    for piece in sorted(pieces, key=lambda piece: piece.first):
+        overlapping = [other for other in overlapping if other.last >= piece.first]
+        for other in overlapping:
+            if other.cut(piece.first, piece.last).differences(piece.cut(piece.first, other.last)).any():
+                count[other] += 1
+                count[piece] += 1
+        overlapping.append(piece)
     return count
 
 

@@ -6,8 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from conformance.replay.lineage import Point, counter_of, epoch_of, outline
+from conformance.replay.lineage import Point, outline
 from conformance.replay.members import MemberList, Roster
+from refimpl.zab.zxid import counter_of, epoch_of
 from spec import catalogue
 from spec.catalogue import Stated
 from spec.evaluator import Fn, Spec, Substitute, function, load, record

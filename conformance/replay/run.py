@@ -6,6 +6,7 @@ from functools import cached_property
 
 from conformance.evidence import events as ev
 from conformance.evidence.model import Evidence
+from conformance.replay.chroots import Chroots
 from conformance.replay.disks import Disk
 from conformance.replay.lineage import ORIGIN, Point
 from conformance.replay.members import Members
@@ -26,6 +27,7 @@ class Run:
     disks: list[Disk]
     reigns: Reigns
     members: Members
+    chroots: Chroots
     rules: Rules
     notes: Notes
     progress: Progress

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk, Piece
 from conformance.replay.guarantees import broken, past_of, report, seen
-from conformance.replay.lineage import ORIGIN, Point, Strand, epoch_of
+from conformance.replay.lineage import ORIGIN, Point, Strand
 from conformance.replay.notes import MAX_PATHS, who, zxids
 from conformance.replay.recoveries import digest_mismatches, snapshots_passed_over
 from conformance.replay.reigns import Reign
-from conformance.replay.result import Unchecked
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, grouped
+from conformance.replay.terms import Term, every, grouped
+from refimpl.zab.zxid import epoch_of, make_zxid
 
 COMMITTED_LOG = 500
 """A leader keeps this many transactions at hand, and sends no snapshot to one of its followers that lacks fewer."""
@@ -80,14 +80,14 @@ class Diary:
         self.disk = disk
         self.names = {file.zxid for file in disk.snapshots}
         lost = snapshots_passed_over(terms).keys() - self.names
-        written = Counter(event.zxid for term in terms for event in term.all(ev.SnapshotWritten))
+        written = Counter(event.zxid for event in every(terms, ev.SnapshotWritten))
         serving = (event for term in terms for event in term.while_serving())
         periodic = Counter(event.zxid for event in serving if isinstance(event, ev.SnapshotWritten))
         self.snapshots = sorted((written.keys() - lost) | self.names)
         self.periodic = written.keys() - (written - periodic).keys()
         """These can make up for the end of a log that a crash cut short, but not for a gap within a file."""
         self.syncs = sorted(sync for sync in map(_replaced_by_sync, terms) if sync and sync[0] not in lost)
-        created = {event.zxid for term in terms for event in term.all(ev.TxnLogCreated)}
+        created = {event.zxid for event in every(terms, ev.TxnLogCreated)}
         self.absent_logs = sorted(created - {file.zxid for file in disk.directory.txn_logs})
         self.mismatches = {event.zxid for event in digest_mismatches(terms)}
         self.watched = [_zxids_watched(run, stretch) for stretch in grouped(terms, by=("unseen",))]
@@ -135,11 +135,11 @@ def _replaced_by_sync(term: Term) -> tuple[int, int] | None:
 
 def _zxids_watched(run: Run, stretch: list[Term]) -> tuple[int, int]:
     """The zxids between which an unbroken stretch of log shows all that happened to the disk."""
-    created = [event.zxid for term in stretch for event in term.all(ev.TxnLogCreated)]
+    created = [event.zxid for event in every(stretch, ev.TxnLogCreated)]
     held = created + [term.zxid for term in stretch if term.zxid is not None]
-    reached = [event.zxid for term in stretch for event in term.all(ev.SnapshotWritten)]
-    for session in (event.session for term in stretch for event in term.all(ev.SessionCommitted)):
-        reached += [zxid for _, zxid in run.sessions.get(session, [])[:1]]
+    reached = [event.zxid for event in every(stretch, ev.SnapshotWritten)]
+    for event in every(stretch, ev.SessionCommitted):
+        reached += [zxid for _, zxid in run.sessions.get(event.session, [])[:1]]
     return (min(held), max(held + reached)) if created and not stretch[0].patchy else (1, 0)
 
 
@@ -155,6 +155,8 @@ def _seam(run: Run, diary: Diary, previous: Piece | None, piece: Piece, snapshot
     if found == expected or repeated or (_rests_on_a_guess(reign, piece) and reign.witnesses < 2):
         return None
     names = diary.snapshots[bisect_left(diary.snapshots, after) : bisect_left(diary.snapshots, piece.first)]
+    if piece.first > reign.first:  # The tree that an epoch began with, whichever that was, has none of its writes.
+        names = [name for name in names if name != make_zxid(piece.epoch, 0)]
     mending = {
         name for name in names if name not in useless and run.reigns.point(name, disk.server) in (expected, None)
     }
@@ -177,7 +179,7 @@ def _judge(run: Run, diary: Diary, seam: Seam, live: bool) -> bool:
         if seam.previous or (live and disk.snapshots):
             fetch = f"all of {disk.directory.name}, and the log of {who(disk.server)} from that time"
             doubt = f"{what}, unless a snapshot or transaction log was purged or not collected."
-            run.notes.unchecked[Unchecked(doubt, fetch, live, lacks + strays)] = None
+            run.notes.leave_open(doubt, fetch, live, lacks + strays)
         return False
     found = Strand(seam.found, piece.first, piece.variant).at(piece.first)
     expected = run.reigns.of(piece).strand.at(piece.first)

@@ -51,7 +51,7 @@ class _Server:
         try:
             walk = role = kind(run, term, self.accepted, self.current)
             role.follow()
-            run.notes.checked["terms as leader, follower or observer against zab.tla"] += 1
+            run.notes.checked["term as leader, follower or observer against zab.tla"] += 1
         except Refused as refusal:
             self._refused(term, walk.event if walk else term.events[0], str(refusal))
         if reign := run.reigns.joined.get(term):
@@ -97,7 +97,7 @@ class _Server:
 
     def _change_disk(self, term: Term, point: Point, epoch: int) -> None:
         walk, name = RoleWalk(self.run, term, frozenset({term.server})), who(term.server).capitalize()
-        event = term.first(ev.EpochFileCreated) or term.first(ev.ElectionStarted) or term.events[0]
+        event = term.first(ev.EpochFileCreated) or term.outset
         had = f"It had reached {_position(self.accepted, self.durable)}"
         try:
             if term.fresh:

@@ -5,7 +5,7 @@ from zlib import crc32
 
 from conformance.replay.disks import Piece
 from conformance.replay.guarantees import report, seen
-from conformance.replay.notes import who
+from conformance.replay.notes import MAX_PATHS, who
 from conformance.replay.result import Cite, Finding, Span
 from conformance.replay.rules import Tla
 from conformance.replay.run import Run
@@ -93,5 +93,5 @@ class Sightings:
             key = stated, finding.evidence[0].server
             first = self._found.setdefault(key, finding)
             evidence = tuple(dict.fromkeys(first.evidence + finding.evidence))[:_MAX_EVIDENCE]
-            paths = tuple(dict.fromkeys(first.paths + finding.paths))
+            paths = tuple(dict.fromkeys(first.paths + finding.paths))[:MAX_PATHS]
             self._found[key] = first.but(evidence=evidence, paths=paths, zxids=first.zxids or finding.zxids)

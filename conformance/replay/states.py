@@ -3,18 +3,20 @@
 from functools import partial
 
 from conformance.evidence.model import DataFile
+from conformance.replay.disks import Disk
 from conformance.replay.guarantees import seen
-from conformance.replay.lineage import Point, epoch_of
+from conformance.replay.lineage import Point, without
 from conformance.replay.notes import cite, who, zxids
 from conformance.replay.rebuild import Image, Rebuild, Timelines
 from conformance.replay.recoveries import digest_mismatches
-from conformance.replay.result import Cite, Span, Unchecked
+from conformance.replay.result import Cite, Span
 from conformance.replay.run import Run
 from conformance.replay.seams import Stored
 from conformance.replay.sightings import Sightings
 from refimpl.formats.errors import FormatError, Truncated
 from refimpl.formats.snapshot import Snapshot, read_snapshot
 from refimpl.tree.tree import Tree
+from refimpl.zab.zxid import epoch_of
 
 MAX_BRANCHES = 4
 """Histories that are rebuilt beside the last leader's. A run with any is a violation already."""
@@ -33,7 +35,9 @@ def judge_states(run: Run, stored: list[Stored], sightings: Sightings) -> list[T
         if tip == run.history and rebuild.skipped:
             skipped = tuple(rebuild.skipped)
             what = f"No transaction log holds {zxids(skipped)} of the last leader's history, so they were not applied."
-            run.notes.unchecked[Unchecked(what, zxids=skipped)] = None
+            run.notes.leave_open(what, spans=skipped)
+    for disk in run.disks:
+        _note_unreadable(run, disk)
     _logged_mismatches(run, sightings)
     return timelines
 
@@ -43,10 +47,10 @@ def _images(run: Run, stored: Stored) -> list[Image]:
     for file in disk.snapshots:
         if point := run.reigns.point(file.zxid, disk.server):
             where = Cite(file.name, None, file.zxid, disk.server, "holds the tree")
-            images.append(Image(disk, _on_own_branch(run, stored, point), where, partial(_read, run, file)))
+            images.append(Image(disk, _on_own_branch(run, stored, point), where, partial(_read, disk, file)))
     if stored.faulty:
         where = disk.pieces[-1].cite(disk.pieces[-1].last, "ends the history that a restart would apply")
-        images.append(Image(disk, stored.nominal, where, partial(_recover, run, stored)))
+        images.append(Image(disk, stored.nominal, where, partial(_recover, stored)))
     return images
 
 
@@ -56,21 +60,40 @@ def _on_own_branch(run: Run, stored: Stored, point: Point) -> Point:
     return run.reigns.of(piece).strand.at(point.zxid) if piece else point
 
 
-def _read(run: Run, file: DataFile) -> Snapshot | None:
+def _read(disk: Disk, file: DataFile) -> Snapshot | None:
     try:
         with file.path.open("rb") as stream:
             return read_snapshot(stream, file.name)
     except (FormatError, OSError) as error:
-        # A crash or a live copy leaves one cut short, and ZooKeeper passes over it.
-        decisive = not isinstance(error, Truncated)
-        run.notes.leave_open(f"{file.name} could not be read: {error}.", f"a sound copy of {file.name}", decisive)
+        disk.unreadable[file] = error.with_traceback(None)
         return None
 
 
-def _recover(run: Run, stored: Stored) -> Snapshot | None:
+def _note_unreadable(run: Run, disk: Disk) -> None:
+    """ZooKeeper starts from the newest snapshot that it can read. Another matters only if the history rests on it."""
+    start = next((file for file in reversed(disk.snapshots) if file not in disk.unreadable), None)
+    for file, error in disk.unreadable.items():
+        spare = start is not None and (file.zxid < start.zxid or _logged_between(run, disk, start, file))
+        cut_by_a_crash = isinstance(error, Truncated) and all(piece.last <= file.zxid for piece in disk.pieces)
+        what = f"{file.name} could not be read: {error}." + " Its server can do without it." * spare
+        run.notes.leave_open(what, f"a sound copy of {file.name}", decisive=not (spare or cut_by_a_crash))
+
+
+def _logged_between(run: Run, disk: Disk, older: DataFile, newer: DataFile) -> bool:
+    """Whether the transaction logs hold exactly the history from one snapshot to the other."""
+    first, last = (run.reigns.point(file.zxid, disk.server) for file in (older, newer))
+    if not (first and last and last.includes(first)):
+        return False
+    between = last.spans(first)
+    pieces = (piece for piece in disk.pieces if piece.last > first.zxid and piece.first <= last.zxid)
+    logged = [piece.cut(first.zxid + 1, last.zxid).span for piece in pieces]
+    return not (without(between, logged) or without(logged, between))
+
+
+def _recover(stored: Stored) -> Snapshot | None:
     """As ZooKeeper does: the newest snapshot, and every later transaction in the logs."""
     disk = stored.disk
-    snapshot = _read(run, disk.snapshots[-1]) if disk.snapshots else None
+    snapshot = _read(disk, disk.snapshots[-1]) if disk.snapshots else None
     if disk.snapshots and not snapshot:
         return None
     after = disk.snapshots[-1].zxid if disk.snapshots else 0

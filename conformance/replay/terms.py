@@ -1,4 +1,4 @@
-"""A server's log cut into terms. A term is one election and the role that came of it."""
+"""A term of a server's log: one election, and the role that came of it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from conformance.evidence import events as ev
-from conformance.evidence.model import Server
 
 E = TypeVar("E", bound=ev.Event)
 Opening = Literal["start", "leave", "unseen"]
@@ -39,8 +38,8 @@ class Term:
         """Of the first event of any of these kinds, or the end."""
         return min((self.kinds[kind][0] for kind in kinds if kind in self.kinds), default=len(self.events))
 
-    def noticed(self, *kinds: ev.Kind) -> bool:
-        return any(notice.kind in kinds for notice in self.all(ev.Notice))
+    def noticed(self, *kinds: ev.Kind) -> ev.Notice | None:
+        return next((notice for notice in self.all(ev.Notice) if notice.kind in kinds), None)
 
     @property
     def standalone(self) -> bool:
@@ -49,6 +48,11 @@ class Term:
     @property
     def leads(self) -> bool:
         return self.role.role == "leading" if self.role else ev.Established in self.kinds
+
+    @property
+    def outset(self) -> ev.Event:
+        """The line to cite for what it began with."""
+        return self.first(ev.ElectionStarted) or self.events[0]
 
     @cached_property
     def zxid(self) -> int | None:
@@ -111,82 +115,12 @@ class Term:
         servers |= {offer.learner for offer in self.all(ev.SyncStarted)}
         return servers.union(*(supporters for event in self.all(ev.Established) for supporters in event.supporters))
 
-    def _opens_another(self, event: ev.Event) -> Opening | None:
-        match event:
-            case ev.Gap():
-                return "unseen"
-            case ev.ProcessStarted() if self.kinds.keys() != {ev.ProcessStarted, ev.StandaloneStarted}:
-                return "start"
-            case ev.RoleTaken(role=role) if self.role or (role == "looking" and self.looking):
-                return "leave"
-            case ev.RoleTaken(role="looking") if self.opening == "unseen" and self.events:
-                return "leave"
-            case ev.RoleTaken() if self.opening == "unseen" and not (self.looking or ev.ElectionStarted in self.kinds):
-                return "unseen"  # After a reconfig, one role follows another with no election.
-            case ev.RoleTaken() | ev.ElectionStarted() if not _ONCE.isdisjoint(self.kinds):
-                return "unseen"
-            case ev.ElectionStarted() if self.role or ev.ElectionStarted in self.kinds:
-                return "unseen"
-            case _ if type(event) in _ONCE and type(event) in self.kinds:
-                return "unseen"
-            case ev.SyncReceived() if self.leads:
-                return "unseen"
-            case ev.Established() if (self.role and not self.leads) or ev.SyncReceived in self.kinds:
-                return "unseen"
-        return None
-
 
 SYNC_STEPS = (ev.SyncReceived, ev.NewLeaderReceived, ev.CurrentEpochSet, ev.NewLeaderAcked, ev.UpToDateReceived)
-_ONCE = {*SYNC_STEPS, ev.Established}
-"""A second of these shows that the lines which began another term are missing."""
-_BOUNDARIES = {ev.Gap, ev.ProcessStarted, ev.RoleTaken, ev.ElectionStarted, *_ONCE}
 
 
-def split(server: Server) -> list[Term]:
-    terms = [Term(server.id, "unseen", 0)]
-    for position, event in enumerate(server.events):
-        term, kind = terms[-1], type(event)
-        if kind in _BOUNDARIES and (opening := term._opens_another(event)):
-            terms.append(Term(server.id, opening, position))
-            if opening != "unseen" and term.events:
-                term.next, terms[-1].previous = terms[-1], term
-            term = terms[-1]
-        if isinstance(event, ev.RoleTaken):
-            term.looking |= event.role == "looking"
-            term.role = None if event.role == "looking" else event
-        term.kinds.setdefault(kind, []).append(len(term.events))
-        term.events.append(event)
-    terms = [term for term in terms if term.events]
-    patchy = any(map(_has_lost_lines, terms, [None, *terms]))
-    for term in terms:
-        term.patchy = patchy
-    return terms
-
-
-def _has_lost_lines(term: Term, before: Term | None) -> bool:
-    """Every term logs LOOKING, then the election, then its role, unless the process is killed or a log is cut."""
-    elected = ev.ElectionStarted in term.kinds
-    if (elected or term.looking) and not term.role and not _ONCE.isdisjoint(term.kinds):
-        return True
-    if _has_strays(term):
-        return True
-    if term.opening == "unseen":
-        begun = before is not None and (before.opening != "unseen" or before.role or ev.ElectionStarted in before.kinds)
-        return bool(begun) and ev.Gap not in term.kinds
-    went_on = term.role is not None or (term.next is not None and term.next.opening == "leave")
-    if term.looking != elected:
-        return elected or went_on
-    return not term.role and not _ONCE.isdisjoint(term.kinds)
-
-
-def _has_strays(term: Term) -> bool:
-    """Whether it has lines of a role that it did not take, or of a later start."""
-    if term.index(ev.RoleTaken) < max(term.kinds.get(ev.PeerStarted, [0])):
-        return True
-    if not (term.role or term.looking or ev.ElectionStarted in term.kinds):
-        return False  # The log begins within it.
-    role, took = term.role.role if term.role else None, [event.role for event in term.all(ev.ElectionTook)]
-    return took not in ([], [role]) or (ev.LeaderLost in term.kinds and role in (None, "leading"))
+def every(terms: list[Term], kind: type[E]) -> list[E]:
+    return [event for term in terms for event in term.all(kind)]
 
 
 def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:
@@ -194,3 +128,11 @@ def grouped(terms: list[Term], by: tuple[Opening, ...]) -> Iterator[list[Term]]:
     starts = [index for index, term in enumerate(terms) if index == 0 or term.opening in by]
     for start, end in zip(starts, [*starts[1:], len(terms)], strict=False):
         yield terms[start:end]
+
+
+def seconds(first: ev.Event, last: ev.Event) -> float | None:
+    """Between two lines of one server. With no date, times in different files have nothing in common."""
+    a, b = first.at, last.at
+    if a.time is None or b.time is None or a.dated != b.dated or not (a.dated or a.file == b.file):
+        return None
+    return round(b.time - a.time, 3) if b.time >= a.time else None

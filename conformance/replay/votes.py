@@ -13,14 +13,16 @@ from typing import NamedTuple
 
 from conformance.evidence import events as ev
 from conformance.replay.elections import Elections, vote_of
-from conformance.replay.lineage import epoch_of
-from conformance.replay.notes import who
+from conformance.replay.notes import listed, who
 from conformance.replay.reigns import Reign
 from conformance.replay.rules import Refused, pair
 from conformance.replay.run import Run
 from conformance.replay.terms import Term, grouped
+from refimpl.zab.zxid import epoch_of
 
 Vote = ev.VoteReceived | ev.VoteSent
+Logged = tuple[Term, int, int, Vote]
+"""A vote, after the term that logs it, its position in that log, and its sender."""
 _ALLOWED = "A server votes for itself with its own epoch and zxid, or passes on a better vote that it has received."
 
 
@@ -40,18 +42,18 @@ def judge_votes(run: Run, elections: Elections) -> None:
     senders = {server: _Sender(run, elections, server, ceiling) for server in run.terms}
     on_disk = {disk.server for disk in run.disks if disk.directory.accepted_epoch}
     served = {term.server: term.position + term.serves_from for term in run.every_term() if term.serves_from}
-    possible: dict[tuple[object, ...], bool] = {}
-    for term, position, sender, vote in _votes(run):
-        if sender not in senders or vote.leader < 0 or vote.zxid < 0:
-            continue
-        content = sender, vote.leader, vote.zxid, vote.peer_epoch, getattr(vote, "sender_role", "looking")
-        if content not in possible:
-            possible[content] = senders[sender].may_have_cast(vote, senders.get(vote.leader))
-        if possible[content]:
-            continue
+    impossible = list(_impossible(run, senders))
+    witnesses: dict[tuple[int, ...], set[int]] = defaultdict(set)
+    for term, _, sender, vote in impossible:
+        witnesses[sender, vote.leader, vote.zxid].add(term.server)
+    for term, position, sender, vote in impossible:
         from_no_epoch = max(vote.peer_epoch, epoch_of(vote.zxid)) > ceiling and {sender, vote.leader} <= on_disk
+        covered = causes.covers(sender, term.server, position)
+        if covered and not from_no_epoch and len(heard := witnesses[sender, vote.leader, vote.zxid]) > 1:
+            what = f"The log of {who(sender)} does not explain a vote that {listed(heard)} heard from it."
+            run.notes.leave_open(what, f"the whole log of {who(sender)}", decisive=True)
         # The other servers' files may just be older than this log, unless it goes on to serve in one of their epochs.
-        if (from_no_epoch and position < served.get(term.server, 0)) or causes.covers(sender, term.server, position):
+        elif covered or (from_no_epoch and position < served.get(term.server, 0)):
             deed = (
                 f"logged a vote from {who(sender)} for {who(vote.leader)}, with epoch {vote.peer_epoch} and zxid"
                 f" {vote.zxid:#x}, which {who(sender)} could not have cast"
@@ -62,7 +64,18 @@ def judge_votes(run: Run, elections: Elections) -> None:
             run.notes.leave_open(what, "the servers' newest logs and data directories", decisive=True)
 
 
-def _votes(run: Run) -> Iterator[tuple[Term, int, int, Vote]]:
+def _impossible(run: Run, senders: dict[int, "_Sender"]) -> Iterator[Logged]:
+    possible: dict[tuple[object, ...], bool] = {}
+    for term, position, sender, vote in _votes(run):
+        if sender in senders and vote.leader >= 0 and vote.zxid >= 0:
+            content = sender, vote.leader, vote.zxid, vote.peer_epoch, getattr(vote, "sender_role", "looking")
+            if content not in possible:
+                possible[content] = senders[sender].may_have_cast(vote, senders.get(vote.leader))
+            if not possible[content]:
+                yield term, position, sender, vote
+
+
+def _votes(run: Run) -> Iterator[Logged]:
     for term in run.every_term():
         for index in (*term.kinds.get(ev.VoteReceived, ()), *term.kinds.get(ev.VoteSent, ())):
             vote = term.events[index]
@@ -79,6 +92,9 @@ class _Sender:
         self.entered = [term for term in terms if term in elections.epochs]
         self.cast = {(vote["leader"], vote["zxid"], vote["epoch"]) for vote in elections.cast[server]}
         self.stood = {(term.zxid, elections.epochs[term] if term.own_vote else None) for term in self.entered}
+        self.epochs_with: dict[int | None, set[int]] = defaultdict(set)
+        for zxid, epoch in self.stood:
+            self.epochs_with[zxid].add(epoch or 0)
         self.heard: dict[tuple[int, int], dict[ev.VoteReceived, Term]] = defaultdict(dict)
         for term in terms:
             for vote in (vote for vote in term.all(ev.VoteReceived) if vote.sender != server):
@@ -106,9 +122,7 @@ class _Sender:
             if (updated or heard.peer_epoch == vote.peer_epoch) and self._adopts(heard, [term, term.next]):
                 return True
         # The line for the notification that it passed on may be lost, if the candidate's own log bears the vote out.
-        epochs = (
-            {epoch or 0 for zxid, epoch in candidate.stood if zxid == vote.zxid} if candidate and updated else set()
-        )
+        epochs = candidate.epochs_with.get(vote.zxid, ()) if candidate and updated else ()
         return any(
             candidate
             and candidate.stood_with(vote.zxid, epoch)

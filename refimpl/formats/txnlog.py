@@ -24,6 +24,7 @@ from refimpl.value import Value
 MAGIC = b"ZKLG"
 FILE_HEADER = MAGIC + struct.pack(">iq", 2, 0)
 _FRAME = struct.Struct(">qi")
+PAYLOAD_AT = _FRAME.size
 _END_OF_RECORD = 0x42
 _OVERHEAD = _FRAME.size + 1
 _BLOCK = 1 << 20
@@ -68,13 +69,9 @@ class LogReader:
 
     ending: Ending
 
-    def __init__(self, stream: IO[bytes], offset: int | None = None) -> None:
-        """Start at the top, or seek to the `offset` of a record."""
+    def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self._offset = offset or len(FILE_HEADER)
-        if offset:
-            stream.seek(offset)
-            return
+        self._offset = len(FILE_HEADER)
         header = stream.read(len(FILE_HEADER))
         if not (MAGIC.startswith(header[:4]) or not any(header)):
             raise Foreign("not a ZooKeeper transaction log: it does not start with ZKLG")
@@ -114,8 +111,12 @@ class Block:
 
     def column(self, at: int) -> Column:
         """The int64 that lies `at` bytes into each record."""
-        unaligned = np.ndarray((max(len(self.data) - 7, 0),), ">i8", self.data, strides=(1,))
-        return unaligned[self.starts + at].astype(np.int64)
+        return unaligned(self.data, ">i8")[self.starts + at].astype(np.int64)
+
+
+def unaligned(data: bytes | memoryview, kind: str) -> Column:
+    """The number of this NumPy type that begins at each byte."""
+    return np.ndarray((len(data) - np.dtype(kind).itemsize + 1,), kind, data, strides=(1,))
 
 
 def scan_log(stream: IO[bytes]) -> LogIndex:
@@ -124,17 +125,10 @@ def scan_log(stream: IO[bytes]) -> LogIndex:
     columns = [np.empty((3, 0), np.int64)]
     for block, payloads in log.blocks():
         crcs = np.fromiter(map(crc32, payloads), np.int64, len(payloads))
-        zxids = block.column(_FRAME.size + 12)
+        zxids = block.column(PAYLOAD_AT + 12)
         columns.append(np.stack([zxids, crcs << 32 | block.column(0), block.starts + block.base]))
     zxid, checksum, offset = np.concatenate(columns, axis=1)
     return LogIndex(zxid, checksum, offset, log.ending)
-
-
-def read_txn_at(stream: IO[bytes], offset: int) -> Txn:
-    """The transaction at an offset that `scan_log` gave."""
-    stream.seek(offset)
-    _, length = _FRAME.unpack(stream.read(_FRAME.size))
-    return decode_txn(stream.read(length))
 
 
 def frame(payload: bytes) -> bytes:

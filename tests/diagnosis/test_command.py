@@ -18,7 +18,7 @@ from tests.diagnosis.diagnosed import recording
 from tests.replay.tampering import acknowledged, read_txns, rewrite, txn_logs
 from tests.support.chromium import dom, needs_chromium
 from tests.support.command import refusal, zab
-from tests.support.recordings import TRACES, archive, names, unpack
+from tests.support.recordings import archive, names, unpack
 from zabkit.replaying import replay
 from zabkit.views.replay_report import render
 
@@ -43,7 +43,8 @@ def test_json_has_the_verdicts_fields_and_the_diagnosis():
     ran = zab("replay", archive(LOSS), "--json")
     assert ran.code == 1
     assert ran.json.keys() >= {"verdict", "epochs", "findings", "events_checked", "txns_checked", "not_checked"}
-    assert ran.json["diagnosis"] == json.loads(json.dumps(recording(LOSS).as_json()))["diagnosis"]
+    assert ran.json.keys() >= {"version", "spec_hash"}
+    assert ran.json == json.loads(json.dumps(recording(LOSS).as_json()))
     assert ran.json["diagnosis"]["causes"][0]["fixed_in"] == "3.9.2"
 
 
@@ -192,10 +193,3 @@ def test_progress_shows_on_a_terminal_and_leaves_the_json_alone():
     os.close(theirs)
     assert re.search(rb"Reading files.*100%", shown, re.DOTALL)
     assert json.loads(done.stdout)["verdict"] == "violates"
-
-
-def test_the_manuals_python_example_passes(monkeypatch):
-    monkeypatch.chdir(TRACES.parent)
-    example = {}
-    exec(Path("docs/incident.md").read_text().partition("```python\n")[2].partition("```")[0], example)
-    example["test_the_failover_lost_nothing"]()

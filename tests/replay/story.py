@@ -6,6 +6,7 @@ from itertools import count
 from conformance.evidence import events as ev
 from conformance.evidence.model import ConfigFile, DataDir, DataFile, EpochFile, Evidence, Server
 from refimpl.formats.codes import Op
+from refimpl.formats.config import parse_config
 from refimpl.formats.txn import CreateSession, Txn
 from tests.replay.tampering import write_txns
 
@@ -52,11 +53,11 @@ class Story:
         quorum = [self.members[n] for n in (leader, *followers)]
         number, epoch = max(m.round for m in quorum) + 1, max(m.epoch for m in quorum) + 1
         for m in quorum:
-            m.round = number
             m.log(ev.RoleTaken, "looking")
             m.log(ev.ElectionStarted, m.id, m.zxid)
-            m.log(ev.VoteReceived, m.id, "looking", m.id, m.zxid, number, m.epoch, "looking")
-            for voter in quorum:
+            m.log(ev.VoteReceived, m.id, "looking", m.id, m.zxid, m.round + 1, m.epoch, "looking")
+            m.round = number
+            for voter in sorted(quorum, key=lambda voter: voter is m):
                 m.log(ev.VoteReceived, voter.id, "looking", leader, chief.zxid, number, chief.epoch, "looking")
             m.log(ev.RoleTaken, "leading" if m is chief else "following")
         for m in quorum[1:]:
@@ -91,7 +92,8 @@ class Story:
 
     def evidence(self, folder=None):
         """With data directories, if there is a folder for them."""
-        configs = (ConfigFile("zoo.cfg", self.settings),)
+        membership = parse_config("".join(f"{key}={value}\n" for key, value in self.settings.items())).membership
+        configs = (ConfigFile("zoo.cfg", self.settings, membership=membership),)
         return Evidence(
             tuple(
                 Server(m.id, configs=configs, events=tuple(m.events), data=folder and _directory(m, folder))

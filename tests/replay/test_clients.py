@@ -83,6 +83,14 @@ def test_an_answer_from_an_epoch_that_no_file_reaches_is_inconclusive():
     assert judged(change).verdict == "inconclusive"
 
 
+def test_reads_under_a_chroot_that_no_write_shows_are_not_accused():
+    given = evidence("cold-start-3.8.0")
+    reads = tuple(each for each in given.history if each.reads and "/r/" in each.path)
+    assert replay(given.but(history=reads)).verdict == "conforms"
+    inside = tuple(each.but(path=each.path.removeprefix("/r")) for each in reads)
+    assert replay(given.but(history=inside)).verdict == "inconclusive"
+
+
 def test_paths_recorded_under_a_chroot_are_given_their_prefix():
     given = evidence("cold-start-3.8.0")
     inside = tuple(each.but(path=each.path.removeprefix("/r")) for each in given.history if "/r/" in each.path)

@@ -3,8 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conformance.replay.lineage import ORIGIN, Strand, outline, start_of, without
+from conformance.replay.lineage import ORIGIN, Strand, common, held_alone, outline, without
 from conformance.replay.result import Span
+from refimpl.zab.zxid import make_zxid
 
 
 def zxids(spans):
@@ -17,9 +18,9 @@ def histories(draw):
     known = {ORIGIN: []}
     for epoch in range(1, draw(st.integers(2, 40))):
         base = draw(st.sampled_from(list(known)[-5:]))
-        strand = Strand(base, start_of(epoch) + 1)
+        strand = Strand(base, make_zxid(epoch, 1))
         for count in range(1, 4):
-            known[strand.at(start_of(epoch) + count)] = known[base] + [start_of(epoch) + n + 1 for n in range(count)]
+            known[strand.at(make_zxid(epoch, count))] = known[base] + [make_zxid(epoch, n + 1) for n in range(count)]
     return {point: known[point] for point in draw(st.lists(st.sampled_from(list(known)), min_size=2, max_size=5))}
 
 
@@ -47,7 +48,17 @@ def members(some):
     return {(span.variant, zxid) for span in some for zxid in zxids([span])}
 
 
-@given(st.sets(st.tuples(st.integers(0, 5), st.integers(0, 1))), st.lists(spans))
-def test_without_is_set_difference(blocks, removed):
-    disjoint = [Span(6 * block + 1, 6 * block + 5, variant) for block, variant in blocks]
-    assert members(without(disjoint, removed)) == members(disjoint) - members(removed)
+disjoint_spans = st.sets(st.builds(lambda n, v: Span(6 * n + 1, 6 * n + 5, v), st.integers(0, 5), st.integers(0, 1)))
+
+
+@given(disjoint_spans.map(list), st.lists(spans))
+def test_without_is_set_difference_and_common_is_intersection(some, others):
+    assert members(without(some, others)) == members(some) - members(others)
+    assert members(common(some, others)) == members(some) & members(others)
+
+
+@given(disjoint_spans.map(list), st.lists(st.lists(spans), max_size=4))
+def test_what_is_held_alone_is_in_no_other_holding(some, holdings):
+    for index, alone in enumerate(held_alone(some, holdings)):
+        elsewhere = [span for other in holdings[:index] + holdings[index + 1 :] for span in other]
+        assert members(alone) == (members(some) & members(holdings[index])) - members(elsewhere)

@@ -7,7 +7,7 @@ import pytest
 from conformance.replay.judge import replay
 from tests.replay.recorded import evidence, without
 from tests.replay.scrambling import scrambled
-from tests.replay.thinning import thinned, with_lines_lost
+from tests.replay.thinning import thinned, with_a_burst_lost, with_lines_lost
 from tests.support.recordings import names
 
 
@@ -20,8 +20,8 @@ def test_no_part_of_a_healthy_run_is_accused(name):
 
 @pytest.mark.parametrize("name", names("conforms"))
 def test_a_healthy_log_with_lines_lost_is_not_accused(name):
-    for seed in range(2):
-        judged = replay(with_lines_lost(evidence(name), Random(f"{name} {seed}")))
+    for seed, lose in enumerate([with_lines_lost, with_lines_lost, with_a_burst_lost]):
+        judged = replay(lose(evidence(name), Random(f"{name} {seed}")))
         assert (seed, judged.findings) == (seed, ())
 
 

@@ -231,6 +231,21 @@ def test_logs_alone_do_not_clear_a_member_that_wrote_as_a_standalone_server():
     assert replay(story.evidence()).verdict == "inconclusive"
 
 
+def test_logs_alone_do_not_clear_even_the_leader_that_goes_on_alone(tmp_path):
+    """Its followers' acks are a quorum without its own, and no line shows that its log was behind theirs."""
+    story = Story(3)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    unlogged = story.write(1, 2, committed=False)
+    leader = story.members[3]
+    leader.txns[-1] = leader.txns[-1].but(session=99)
+    story.restart(3)
+    leader.log(ev.StandaloneStarted)
+    leader.log(ev.DatabaseLoaded, unlogged - 1, 0)
+    leader.log(ev.TxnLogCreated, unlogged)
+    assert (replay(story.evidence()).verdict, replay(story.evidence(tmp_path)).verdict) == ("inconclusive", "violates")
+
+
 def test_one_disk_that_begins_an_epoch_without_a_commit_is_not_passed(tmp_path):
     story = Story(3)
     story.elect(3, 1, 2)

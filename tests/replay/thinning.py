@@ -43,6 +43,16 @@ def with_lines_lost(evidence, random):
     return evidence.but(servers=tuple(s.but(events=log) for s, log in zip(evidence.servers, logs, strict=True)))
 
 
+def with_a_burst_lost(evidence, random):
+    """As a full pipe or a collector's restart leaves logs: one stretch is gone from each, with nothing to mark it."""
+
+    def cut(events):
+        first = random.randrange(len(events))
+        return events[:first] + events[first + random.randrange(random.choice([10, len(events)])) :]
+
+    return evidence.but(servers=tuple(server.but(events=cut(server.events)) for server in evidence.servers))
+
+
 def thinned_directory(directory, random):
     share = random.choice([0, 0, 0.2, 0.6])
     return directory.but(

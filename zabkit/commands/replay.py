@@ -59,7 +59,7 @@ def command(
     except TlaError as error:
         raise click.ClickException(str(error)) from error
     if report:
-        replay_report.write(replayed, report, spec_dir)
+        replay_report.write(replayed, report)
     if as_json:
         print_json(replayed.as_json(), spec_dir)
     else:

@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
+from conformance.words import counted as counted
+
 Part = str | tuple[str, str]  # some text, or some text and its style
 
 
 def printable(text: str) -> str:
     """The text with control characters spelled out, so that it cannot steer a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def settings(bounds: Mapping[str, object]) -> str:

@@ -12,9 +12,10 @@ from conformance.diagnosis.answers import Era, Remark, Stall
 from conformance.replay.notes import who
 from conformance.replay.result import Finding, Unchecked
 from conformance.replay.run import Progress
+from conformance.words import counted
 from zabkit.replaying import Replayed
 from zabkit.views import replay_words as words
-from zabkit.views.page import Page, Part, counted
+from zabkit.views.page import Page, Part
 
 T = TypeVar("T")
 Row = tuple[Part, ...]

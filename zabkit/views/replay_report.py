@@ -13,10 +13,11 @@ from conformance.diagnosis.answers import Quote
 from conformance.diagnosis.quoting import quotes
 from conformance.replay.notes import listed, who
 from conformance.replay.result import Cite, Fork
+from conformance.words import counted
 from zabkit.outcome import provenance
 from zabkit.replaying import Replayed
 from zabkit.views import replay_words as words
-from zabkit.views.page import counted, printable
+from zabkit.views.page import printable
 from zabkit.views.templating import template
 
 _OPENING = b'<!doctype html>\n<html lang="en" data-made-by="zab replay">'
@@ -42,14 +43,14 @@ def claim(report: Path, inputs: Sequence[str]) -> None:
         raise click.ClickException(f"will not overwrite {name}, which may be evidence: give --report another name")
 
 
-def write(replayed: Replayed, report: Path, spec_dir: Path | None) -> None:
+def write(replayed: Replayed, report: Path) -> None:
     try:
-        report.write_bytes(render(replayed, spec_dir).encode("utf-8", "backslashreplace"))
+        report.write_bytes(render(replayed).encode("utf-8", "backslashreplace"))
     except OSError as error:
         raise click.ClickException(f"cannot write {printable(str(report))}: {error.strerror}") from error
 
 
-def render(replayed: Replayed, spec_dir: Path | None = None) -> str:
+def render(replayed: Replayed) -> str:
     diagnosis, forks = replayed.diagnosis, _forks(replayed)
     lanes = {part.server for era in diagnosis.timeline for part in era.parts}
     return template("replay.html").render(
@@ -63,7 +64,7 @@ def render(replayed: Replayed, spec_dir: Path | None = None) -> str:
         releases={server.id: ", ".join(server.releases) for server in replayed.evidence.servers},
         forks=forks[:_MOST_FORKS],
         more_forks=len(forks[_MOST_FORKS:]),
-        provenance=provenance(spec_dir),
+        provenance=provenance(replayed.spec_dir),
         words=words,
         counted=counted,
         listed=listed,

@@ -8,8 +8,8 @@ from conformance.diagnosis.answers import Attempts, Era, Outage, Part
 from conformance.diagnosis.courses import duration
 from conformance.replay.notes import listed
 from conformance.replay.result import Cite, Span
+from conformance.words import counted
 from zabkit.replaying import Replayed
-from zabkit.views.page import counted
 
 ANSWERS = {"lost": "Yes.", "damaged": "On some servers.", "none": "No.", "unknown": "Cannot tell."}
 _LONG_PREFIX = 16
@@ -64,13 +64,8 @@ def spans(zxids: Sequence[Span], most: int | None = 3) -> str:
 
 def outage(before: Outage) -> str:
     low, high = duration(before.shortest), duration(before.longest)
-    length = (
-        f"at most {high}"
-        if before.at_most
-        else high
-        if before.longest < 1.25 * before.shortest or low == high
-        else f"{low} to {high}"
-    )
+    alike = before.longest < 1.25 * before.shortest or low == high
+    length = f"at most {high}" if before.at_most else high if alike else f"{low} to {high}"
     return f"no leader for {length}, timed on {listed(before.servers)}"
 
 

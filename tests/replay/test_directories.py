@@ -1,0 +1,107 @@
+"""What a data directory alone can and cannot show."""
+
+import pytest
+
+from conformance.evidence.collect import collect
+from conformance.replay.judge import replay
+from refimpl.formats.codes import Op
+from refimpl.formats.txn import CloseSession
+from refimpl.formats.znode import Node
+from tests.replay.directory import Directory
+from tests.replay.recorded import properties
+from tests.replay.tampering import rewrite
+
+
+def judged(directory):
+    directory.flush()
+    return replay(collect([directory.folder]))
+
+
+@pytest.mark.parametrize("digests", [True, False])
+@pytest.mark.parametrize("snapshot", [True, False])
+@pytest.mark.parametrize("znode", ["/", "/old"])
+def test_epoch_1_may_follow_a_standalone_past_whose_files_are_missing(tmp_path, digests, snapshot, znode):
+    directory = Directory(tmp_path, digests)
+    directory.open()
+    if znode != "/":
+        directory.create(znode)
+    directory.join(1)
+    directory.remove("log.1", f"snapshot.{1 + (znode != '/')}")
+    directory.create("/lock", ephemeral=True)
+    directory.answer("create", "/lock")
+    directory.answer("get", znode)
+    if snapshot:
+        directory.roll()
+    assert judged(directory).verdict == "conforms"
+
+
+@pytest.mark.parametrize("digests", [True, False])
+def test_a_snapshot_with_no_such_past_is_held_to_the_history(tmp_path, digests):
+    directory = Directory(tmp_path, digests)
+    directory.join(1)
+    directory.open()
+    directory.create("/a")
+    directory.tree.put("/added", Node(czxid=0x100000002, mzxid=0x100000002))
+    directory.roll()
+    assert [finding.paths for finding in judged(directory).findings] == [("/added",)]
+
+
+def test_an_ephemeral_is_held_to_its_sessions_close_whatever_came_before(tmp_path):
+    directory = Directory(tmp_path, digests=False)
+    directory.join(1)
+    directory.open()
+    directory.create("/lock", ephemeral=True)
+    directory.flush()
+    rewrite(tmp_path.glob("log.*"), 0x100000001, lambda txn: [txn.but(op=Op.CLOSE_SESSION, body=CloseSession())])
+    assert properties(judged(directory)) == {"ephemeral-outlives-session"}
+
+
+def test_the_snapshot_that_an_epoch_began_with_makes_up_for_none_of_its_writes(tmp_path):
+    directory = Directory(tmp_path)
+    directory.join(2)
+    directory.roll()
+    directory.open()
+    directory.flush()
+    directory.create("/a")
+    assert judged(directory).verdict == "conforms"
+    directory.remove("log.200000001")
+    assert judged(directory).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-60], lambda data: data.replace(b"/a", b"/b")])
+@pytest.mark.parametrize(
+    ("spoilt", "removed", "verdict"),
+    [
+        ([3], [], "conforms"),
+        ([2, 3], [], "conforms"),
+        ([2], ["log.1"], "conforms"),
+        ([3], ["log.3"], "inconclusive"),
+        ([2, 3], ["log.1"], "inconclusive"),
+        ([3], ["snapshot.0", "snapshot.2"], "inconclusive"),
+    ],
+)
+def test_an_unreadable_snapshot_is_decisive_only_if_the_history_rests_on_it(tmp_path, spoil, spoilt, removed, verdict):
+    directory = Directory(tmp_path)
+    directory.open()
+    directory.create("/a")
+    directory.roll()
+    directory.set("/a")
+    directory.roll()
+    directory.set("/a")
+    directory.remove(*removed)
+    for path in (tmp_path / f"snapshot.{zxid}" for zxid in spoilt):
+        path.write_bytes(spoil(path.read_bytes()))
+    result = judged(directory)
+    assert result.verdict == verdict
+    assert sum("could not be read" in each.what for each in result.not_checked) == len(spoilt)
+
+
+def test_a_snap_that_a_crash_cut_short_is_normal(tmp_path):
+    directory = Directory(tmp_path)
+    directory.join(1)
+    directory.open()
+    directory.flush()
+    directory.create("/a")
+    directory.roll().write_bytes(b"ZKSN")
+    directory.remove("log.100000002")
+    assert judged(directory).verdict == "conforms"
