@@ -84,15 +84,15 @@ def load(path: Path) -> Scenario:
             raise ValueError(f"it is larger than {LARGEST >> 20} MB")
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if table.get("zabkit_scenario", FORMAT) != FORMAT:
-            raise ValueError(f"it has format {table['zabkit_scenario']}, and this release reads format {FORMAT}")
+            raise ValueError(f"it has format {table['zabkit_scenario']!r}, and this release reads format {FORMAT}")
         return msgspec.convert(table, Scenario)
     except (OSError, ValueError, msgspec.ValidationError) as error:
         raise BadRequest(f"cannot read the scenario {path}: {error}") from error
 
 
-def follow(model: Model, scenario: Scenario) -> Result:
-    """Take the scenario's steps. One that the model no longer takes makes the verdict incomplete."""
-    began = time.perf_counter()
+def follow(subject: Subject, scenario: Scenario) -> Result:
+    """Take the scenario's steps. If they cannot put its question any more, the verdict is incomplete."""
+    model, began = subject.model, time.perf_counter()
     names = scenario.steps + (scenario.loop or [])
     steps, raised = _take(model, names)
     states = [model.initial(), *(taken.state for taken in steps)]
@@ -103,6 +103,8 @@ def follow(model: Model, scenario: Scenario) -> Result:
         note = f"Step {len(steps) + 1} of the scenario is no longer possible: {names[len(steps)]}"
     elif not reached.get(scenario.shows, True):
         note, stuck = f"The scenario no longer reaches {scenario.shows}.", True
+    elif not _can_judge(subject, scenario):
+        note, stuck = f"The scenario was saved for {scenario.shows!r}, which cannot be judged on it here.", True
     else:
         note = f"Only the {len(names)} steps of the scenario were run."
     checked = tuple(p.id for p in model.properties if p.kind is Kind.ALWAYS or p.id == scenario.shows)
@@ -119,6 +121,12 @@ def follow(model: Model, scenario: Scenario) -> Result:
         reached={id: True for id in reached if reached[id]},
         notes=(note,),
     )
+
+
+def _can_judge(subject: Subject, scenario: Scenario) -> bool:
+    """Not if the property is misspelt or has gone with its variant, or is one of liveness and the loop is missing."""
+    judged = [p.id for p in subject.model.properties if p.kind is not Kind.EVENTUALLY or scenario.loop is not None]
+    return scenario.shows in (*judged, *subject.left_out, DEADLOCK, STEP_RAISED)
 
 
 def _take(model: Model, names: Sequence[str]) -> tuple[list[Step], Raised | None]:

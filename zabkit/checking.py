@@ -159,7 +159,7 @@ def _subject_of(
 
 
 def _follow(subject: Subject, saved: scenarios.Scenario) -> Result:
-    result = scenarios.follow(subject.model, saved)
+    result = scenarios.follow(subject, saved)
     if saved.variant and not subject.variant:
         return replace(result, notes=(*result.notes, f"It was saved with --variant {saved.variant}, and ran without."))
     return result

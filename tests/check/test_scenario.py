@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,15 @@ def test_a_lasso_that_is_no_longer_fair_is_no_violation():
     assert zab("check", "--scenario", FORMAT_1, "--set", "recover=true").code == 0
 
 
+@pytest.mark.parametrize(("old", "new"), [('"blocked"', '"Blocked"'), (r"(?s)\nloop = \[.*?\]\n", "")])
+def test_a_scenario_that_cannot_put_its_question_is_not_a_pass(old, new, tmp_path):
+    text, count = re.subn(old, new, FORMAT_1.read_text())
+    (tmp_path / "edited").write_text(text)
+    ran = zab("check", "--scenario", tmp_path / "edited")
+    assert (count, ran.code) == (1, 3)
+    assert "cannot be judged" in ran.out
+
+
 def test_a_witness_saves_too(edited):
     assert zab("check", "payments.py", "--witness", "crash-before-receipt", "--save", "seen.toml").code == 0
     assert zab("check", "payments.py", "--scenario", "seen.toml").code == 0
@@ -55,6 +65,7 @@ def test_a_witness_saves_too(edited):
     ("content", "message"),
     [
         (b"zabkit_scenario = 2", "it has format 2, and this release reads format 1"),
+        (b'zabkit_scenario = "1"', "it has format '1', and"),
         (b"", "missing required field `zabkit_scenario`"),
         (b"\xff\xfe\x00", "can't decode"),
         (b"steps = [", "cannot read the scenario"),
