@@ -4,19 +4,26 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from model_check import catalogue
-from model_check.engine.model import Property
+from model_check.engine.model import Kind, Property
 from model_check.models.entry import Entry, Variant
 from model_check.subject import resolve
+from spec.catalogue import properties as stated_in
 
 Listing = dict[str, list[dict[str, Any]]]
 
 
 def listing(name: str | None = None) -> Listing:
     """Everything, or what belongs to one model, property or variant. Only a model's listing has a model in it."""
-    entries = [entry for entry in catalogue.models() if name in (None, entry.name)]
-    if entries or name is None:
+    entries = [entry for entry in catalogue.models() if entry.name == name]
+    if name and entries:
         return _of_models(entries)
-    whole = listing()
+    whole = _of_models(catalogue.models())
+    whole["properties"] += [  # only replay judges these
+        {"id": stated.id, "kind": Kind.ALWAYS.value, "sentence": stated.sentence, "models": []}
+        for stated in stated_in("environment")
+    ]
+    if not name:
+        return whole
     variants = [row for row in whole["variants"] if name in (row["name"], row["breaks"])]
     ids = {name, *(row["breaks"] for row in variants)}
     properties = [row for row in whole["properties"] if row["id"] in ids]

@@ -144,6 +144,7 @@ def test_list_explains_a_property_or_a_variant():
         assert "split-decision  Nobody commits while another aborts." in text
         assert "zab check 2pc --variant folklore-P2" in text
     assert "--witness in-doubt" in zab("list", "in-doubt").out
+    assert "Only `zab replay` judges it." in zab("list", "state-diverges").out
     assert "did you mean 'ZOOKEEPER-4643'" in refusal("list", "4643")
 
 

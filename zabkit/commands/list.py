@@ -21,7 +21,7 @@ def command(name: str | None, as_json: bool) -> None:
         raise click.ClickException(str(error)) from error
     if as_json:
         print_json(listed)
-    elif name is None:
+    elif not name:
         show_models(listed, Page())
     else:
         (show_model if listed["models"] else show_found)(listed, Page())

@@ -36,7 +36,10 @@ def show_found(listed: Listing, page: Page) -> None:
     for row in listed["properties"]:
         page.line(row["sentence"], label=(f"{row['id']}  ", "bold"))
         option = "--property" if _promises(row) else "--witness"
-        page.line(f"In {', '.join(row['models'])}: ", (f"{option} {row['id']}", "cyan"), label="  ")
+        if row["models"]:
+            page.line(f"In {', '.join(row['models'])}: ", (f"{option} {row['id']}", "cyan"), label="  ")
+        else:
+            page.line("Only `zab replay` judges it.", label="  ")
     for row in listed["variants"]:
         page.line(_described(row), label=(f"{row['name']}  ", "bold"))
         page.line((f"zab check {row['model']} --variant {row['name']}", "cyan"), label="  ")
