@@ -1,6 +1,6 @@
 """The base of every state, message and effect."""
 
-from typing import Self, dataclass_transform
+from typing import TYPE_CHECKING, Self, dataclass_transform
 
 import msgspec
 
@@ -9,5 +9,9 @@ import msgspec
 class Value(msgspec.Struct, frozen=True, cache_hash=True):
     """An immutable, hashable record. Unlike a named tuple, it never equals a record of another type."""
 
-    def but(self, **changes: object) -> Self:
-        return msgspec.structs.replace(self, **changes)
+    if TYPE_CHECKING:
+
+        def but(self, **changes: object) -> Self:
+            """A copy with these fields changed."""
+    else:
+        but = msgspec.Struct.__replace__  # written in C, and called at every step
