@@ -12,12 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import psutil
 
 from model_check.engine.audit import audit
 from model_check.engine.checkpoint import Checkpoint
 from model_check.engine.cluster import Cluster, connection
 from model_check.engine.explorer import Explorer, Threads, WorkerLost
+from model_check.engine.forks import cores
 from model_check.engine.likeness import require_like_properties, require_like_reactions
 from model_check.engine.liveness import Cycles
 from model_check.engine.memo import Memo
@@ -30,11 +30,6 @@ from model_check.engine.watch import Watch
 AUDITED_STATES = 48
 MAX_LOSSES = 10
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def _cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
 def search(model: Model, options: Options, watch: Watch) -> Result:
@@ -77,7 +72,7 @@ def _attempt(model: Model, options: Options, watch: Watch, spare: Path | None = 
         checkpoint = None
         if folder := options.checkpoint or spare:
             checkpoint = stack.enter_context(closing(Checkpoint(folder, memo, options.checkpoint_every)))
-        explorer = Cluster(memo, options) if options.ray else Threads(memo, options.workers or _cores(), budget)
+        explorer = Cluster(memo, options) if options.ray else Threads(memo, options.workers or cores(), budget)
         stack.callback(explorer.close)
         return Search(memo, explorer, checkpoint, budget, watch, options).run()
 
@@ -181,12 +176,12 @@ class Search:
             self._unjudged.remove(goal.id)
             if lasso:
                 stem = self._path(lasso.entry)
-                steps = follow(memo.model, stem + [memo.signals[move] for move in lasso.loop])
+                steps = follow(memo.model, stem + [memo.signals.of(move) for move in lasso.loop])
                 return goal.id, Trace(steps, loop=len(stem))
         return None
 
     def _path(self, serial: int) -> list[Signal]:
-        return [self._memo.signals[move] for move in path_to(serial, self._explorer.trail)]
+        return [self._memo.signals.of(move) for move in path_to(serial, self._explorer.trail)]
 
     def _result(self, failure: tuple[str, Trace] | None, stopped: Stop | None, witnesses: dict[str, Trace]) -> Result:
         memo, properties = self._memo, self._memo.model.properties

@@ -4,19 +4,14 @@ One rule that looks at an id is enough to break a symmetry, and a sample of stat
 made of the memo's reactions, moves and answers, and these are few enough to check them all, under every renaming.
 """
 
-from collections.abc import Sequence
 from functools import cache
 
-from model_check.engine.layout import CELL_SHIFT, SIGNAL, SIGNAL_BITS, URGE
-from model_check.engine.memo import Memo
-from model_check.engine.model import Kind, Signal
+from model_check.engine.layout import SIGNAL, SIGNAL_BITS, URGE
+from model_check.engine.memo import Memo, Outcome
+from model_check.engine.model import Kind
 from model_check.engine.questions import Claim
 from model_check.engine.result import Unsound
-
-
-def _by_cell(words: Sequence[int]) -> list[int]:
-    """Renaming may reorder signals to different cells, as when they are sent in the order of ids."""
-    return sorted(words, key=lambda word: word >> CELL_SHIFT)
+from model_check.engine.signals import by_cell
 
 
 def _require_like_views(memo: Memo, claim: Claim) -> None:
@@ -54,30 +49,43 @@ def require_like_properties(memo: Memo) -> None:
 def require_like_reactions(memo: Memo) -> None:
     if not all(symmetry.renames_inputs for symmetry in memo.symmetries):
         return
-    images, turns = memo.values.images, range(1, 1 + len(memo.symmetries))
+    images, turns = memo.values.images, range(1 + len(memo.symmetries))
 
     @cache
-    def renamed(signal: int, turn: int) -> int:
-        symmetry, (cell, input) = memo.symmetries[turn - 1], memo.signals[signal]
-        return memo.words_for(cell, [Signal(symmetry.cells.get(cell, cell), symmetry.rename(input))])[0]
+    def renamed(signal: int) -> list[int]:
+        """Its word under each symmetry, the identity first."""
+        cell, input = memo.signals.of(signal)
+        others = [(symmetry.cells.get(cell, cell), symmetry.rename(input)) for symmetry in memo.symmetries]
+        return [memo.signals.words(cell, [image])[0] for image in [(cell, input), *others]]
 
     @cache
-    def all_renamed(words: tuple[int, ...], turn: int) -> list[int]:
-        return _by_cell([renamed(word & SIGNAL, turn) | word & URGE for word in words])
+    def all_renamed(words: tuple[int, ...]) -> list[tuple[int, ...]]:
+        return [tuple([renamed(word & SIGNAL)[turn] | word & URGE for word in words]) for turn in turns]
 
     checked: set[int] = set()
-    for value, moves in list(memo.moves.items()):
-        for turn in () if value in checked else turns:
-            checked.add(image := images[value][turn])
-            if sorted(all_renamed(moves, turn)) != list(memo.moves.get(image) or memo.find_moves(image, 0)):
-                cell = memo.model.cells[memo.values.cell_of[value]].name
-                raise Unsound("symmetry", f"{cell} has other moves when the cells are renamed")
-    checked.clear()
-    for key, (after, sent, status) in list(memo.reactions.items()):
-        for turn in () if key in checked else turns:
-            checked.add(image := images[key >> SIGNAL_BITS][turn] << SIGNAL_BITS | renamed(key & SIGNAL, turn) & SIGNAL)
-            theirs = memo.reactions.get(image) or memo.learn_reaction(image, 0)
-            ours = images[after][turn], all_renamed(sent, turn), status
-            if memo.failure or ours != (theirs.after, _by_cell(theirs.sent), theirs.status):
-                cell, input = memo.signals[key & SIGNAL]
+    for value, moves in memo.moves.items():
+        if value not in checked:
+            checked.update(images[value])
+            for image, ours in zip(images[value], all_renamed(moves), strict=True):
+                if sorted(ours) != list(memo.moves.get(image) or memo.find_moves(image, 0)):
+                    cell = memo.model.cells[memo.values.cell_of[value]].name
+                    raise Unsound("symmetry", f"{cell} has other moves when the cells are renamed")
+
+    # What the search did not need is compared and not kept: it is often the larger part.
+    unchecked = memo.reactions.copy()
+    while unchecked:
+        key, (after, sent, status) = unchecked.popitem()
+        orbit: dict[int, Outcome] = {key: (after, sent, status)}
+        for value, signal, our_after, our_sent in zip(
+            images[key >> SIGNAL_BITS], renamed(key & SIGNAL), images[after], all_renamed(sent), strict=True
+        ):
+            image = value << SIGNAL_BITS | signal & SIGNAL
+            theirs = orbit[image] = orbit.get(image) or unchecked.pop(image, None) or memo.find_reaction(image, 0)
+            if memo.failure or not _are_alike((our_after, our_sent, status), theirs):
+                cell, input = memo.signals.of(key)
                 raise Unsound("symmetry", f"{cell} reacts to {input!r} differently when the cells are renamed")
+
+
+def _are_alike(ours: Outcome, theirs: Outcome) -> bool:
+    """Renaming may reorder signals to different cells, as when they are sent in the order of ids."""
+    return ours == theirs or (ours[::2] == theirs[::2] and by_cell(ours[1]) == by_cell(theirs[1]))

@@ -7,31 +7,27 @@ its lessons alone, so a checkpoint can keep the lessons, which are integers, in 
 
 import zlib
 from array import array
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from model_check.engine import layout
 from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, wrap
-from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, Signal, State, Urge
-from model_check.engine.naming import stable_text, unhashable
+from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, State, Urge
 from model_check.engine.questions import Claim, Question, Questions
 from model_check.engine.result import CheckError, Explored, endless_step
+from model_check.engine.signals import Signals, by_cell
 from model_check.engine.values import Values
 
 URGES = {Urge.FAIR: layout.FAIR, Urge.OPTIONAL: layout.OPTIONAL, Urge.FAULT: layout.FAULT}
-REFUSALS = {Refusal.DISABLED: layout.DISABLED, Refusal.BOUND: layout.BOUND}
+REACTIONS = (Reaction, Refusal)
 MAX_FIRINGS = 1 << 20
 RECHECK_FIRST, RECHECK_EVERY = 256, 32  # which reactions run twice, to catch one that is not deterministic
 
 
-class Outcome(NamedTuple):
-    """A reaction in numbers."""
-
-    after: int
-    sent: tuple[int, ...] = ()
-    status: int = 0
+# A reaction in numbers: the value after, the signals sent, and the status. There are millions, so it is a plain tuple.
+Outcome = tuple[int, tuple[int, ...], int]
 
 
 class Wanted(NamedTuple):
@@ -60,15 +56,16 @@ class Memo:
         self.partial_order = reduce and declares_eager(model)
         self.tidy, self._tidied = reduce, False
         self.values = Values(model, self.symmetries)
-        self.signals: list[Signal] = [Signal("", None)]
-        self._words: dict[tuple[str, type, Hashable], int] = {}
+        self.signals = Signals(self.values.cells)
         self._runs: dict[tuple[int, ...], int] = {}
         self._run_words = 1  # so that no run of moves is 0, which means "not known"
 
         self.moves: dict[int, tuple[int, ...]] = {}
         self.reactions: dict[int, Outcome] = {}
+        self._calls = 0
         self.questions = Questions(model, self.values.things, liveness)
         self._asked: dict[int, int] = {}
+        self._answered: dict[tuple[int | None, ...], int] = {}  # by the looks of a state's values
         self.checked = tuple(claim.id for claim in self.questions.claims)
         self.failure: Failure | None = None
         self.witnesses: dict[str, int] = {}
@@ -78,52 +75,50 @@ class Memo:
         self._fresh = Facts._make([] for _ in Facts._fields)._asdict()
         self._fresh["signals"].append(0)
         self._answers_digest = 0
-        self.initial = [self._value(index, cell.initial) for index, cell in enumerate(model.cells)]
+        self.initial = [self._met(self.values.number(index, cell.initial)) for index, cell in enumerate(model.cells)]
 
     # Lessons
 
     def learn_reaction(self, key: int, serial: int) -> Outcome:
         """React to `key`, which is needed in the state with this serial number."""
-        value, (name, input) = key >> SIGNAL_BITS, self.signals[key & SIGNAL]
-        cell = self.values.cell_of[value]
-        try:
-            reaction = self._react(self.model.cells[cell], self.values.things[value], input)
-        except (CheckError, MemoryError):
-            raise
-        except Exception:
-            self._fail_in_step(serial)
-            reaction = Refusal.DISABLED
-        if isinstance(reaction, Refusal):
-            outcome = Outcome(value, (), REFUSALS[reaction])
-        else:
-            outcome = Outcome(
-                self._value(cell, self._tidy(cell, reaction.value)), self.words_for(name, reaction.signals)
-            )
-        self.reactions[key] = outcome
+        outcome = self.reactions[key] = self.find_reaction(key, serial)
         self.lessons.extend((serial, key))
-        after = outcome.after
-        change = wrap(self.values.words[after] - self.values.words[value])
-        sent = self._run(outcome.sent) | outcome.status
-        self._fresh["reactions"] += (key, change, len(self.reactions) << 32 | after, sent)
-        self._fresh["traits"].append(self._traits(cell, value, input, outcome) if self.partial_order else 0)
+        (after, sent, status), value, words = outcome, key >> SIGNAL_BITS, self.values.words
+        change = wrap(words[self._met(after)] - words[value]) if after != value else 0
+        self._fresh["reactions"] += (key, change, len(self.reactions) << 32 | after, self._run(sent) | status)
+        self._fresh["traits"].append(self._traits(key, after) if self.partial_order and not status else 0)
         return outcome
 
     def learn_state(self, row: Sequence[int], serial: int) -> int:
         """Learn the moves of a state that was really reached, and put the questions to it. Gives its answer."""
-        known, answer = len(self.moves) + len(self._asked), 0
-        for cell, value in enumerate(row):
-            if value not in self.moves:
-                moves = self.moves[value] = self.find_moves(value, serial)
-                words = self.questions.describe(cell, value)
-                self._fresh["values"] += (value, self._run(moves), self.values.words[value], *words)
-        for question in self.questions.open:
-            if (key := self.questions.key(question, row)) not in self._asked:
-                self._asked[key] = self._answer(question, row, serial)
-                self._fresh["answers"] += (key, self._asked[key])
-            answer |= self._asked[key]
+        questions = self.questions
+        looks = tuple(map(questions.look_of.get, row))
+        if (answer := self._answered.get(looks)) is not None:
+            return answer
+        known = len(self.moves) + len(self._asked)
+        if None in looks:
+            for cell in [cell for cell, look in enumerate(looks) if look is None]:
+                self._learn_value(cell, row[cell], serial)
+            looks = tuple(map(questions.look_of.get, row))
+        if (answer := self._answered.get(looks)) is None:
+            answer = self._answered[looks] = self._ask(row, serial)
         if len(self.moves) + len(self._asked) > known:
             self._examples.append(len(self.lessons) + 2)
             self.lessons.extend((serial, 0, *row))
+        return answer
+
+    def _learn_value(self, cell: int, value: int, serial: int) -> None:
+        moves = self.moves[value] = self.find_moves(value, serial)
+        words = self.questions.describe(cell, value)
+        self._fresh["values"] += (value, self._run(moves), self.values.words[value], *words)
+
+    def _ask(self, row: Sequence[int], serial: int) -> int:
+        answer = 0
+        for question, key in self.questions.keys(row):
+            if key not in self._asked:
+                self._asked[key] = self._answer(question, row, serial)
+                self._fresh["answers"] += (key, self._asked[key])
+            answer |= self._asked[key]
         return answer
 
     def learn(self, wanted: Wanted) -> None:
@@ -176,11 +171,6 @@ class Memo:
             words.clear()
         return facts
 
-    def forget_lessons(self) -> None:
-        """Keep only what they taught, when there is no kernel or checkpoint to tell."""
-        del self.lessons[:], self._examples[:]
-        self.facts()
-
     def fail(self, rank: int, serial: int) -> None:
         if self.failure is None or rank < self.failure.rank:
             self.failure = Failure(rank, serial)
@@ -193,19 +183,29 @@ class Memo:
 
     # The model's code
 
-    def _react(self, cell: Cell[Any], value: Hashable, input: Hashable) -> Reaction | Refusal:
-        reaction = cell.react(value, input)
-        if not isinstance(reaction, Reaction | Refusal):
-            raise CheckError(f"{cell.name} reacts to {input!r} with {reaction!r}, not a Reaction or a Refusal")
-        count = len(self.reactions)
-        if (count < RECHECK_FIRST or count % RECHECK_EVERY == 0) and cell.react(value, input) != reaction:
-            raise CheckError(f"{cell.name} is not deterministic: in {value!r} it has two reactions to {input!r}")
-        return reaction
-
-    def _tidy(self, cell: int, value: Hashable) -> Hashable:
-        tidied = self.model.cells[cell].tidy(value) if self.tidy else value
-        self._tidied = self._tidied or (tidied is not value and tidied != value)
-        return tidied
+    def find_reaction(self, key: int, serial: int) -> Outcome:
+        value, (name, input) = key >> SIGNAL_BITS, self.signals.of(key)
+        index, before = self.values.cell_of[value], self.values.things[value]
+        cell = self.model.cells[index]
+        self._calls += 1
+        try:
+            reaction = cell.react(before, input)
+            if not isinstance(reaction, REACTIONS):
+                raise CheckError(f"{name} reacts to {input!r} with {reaction!r}, not a Reaction or a Refusal")
+            is_rechecked = self._calls <= RECHECK_FIRST or self._calls % RECHECK_EVERY == 0
+            if is_rechecked and cell.react(before, input) != reaction:
+                raise CheckError(f"{name} is not deterministic: in {before!r} it has two reactions to {input!r}")
+        except (CheckError, MemoryError):
+            raise
+        except Exception:
+            self._fail_in_step(serial)
+            reaction = Refusal.DISABLED
+        if not isinstance(reaction, Reaction):
+            return value, (), layout.BOUND if reaction is Refusal.BOUND else layout.DISABLED
+        after, signals = reaction
+        if self.tidy and (tidied := cell.tidy(after)) is not after:
+            self._tidied, after = self._tidied or tidied != after, tidied
+        return value if after is before else self.values.number(index, after), self.signals.words(name, signals), 0
 
     def find_moves(self, value: int, serial: int) -> tuple[int, ...]:
         cell = self.model.cells[self.values.cell_of[value]]
@@ -216,8 +216,8 @@ class Memo:
             return ()
         if strays := [move for move in moves if not isinstance(move, Move)]:
             raise CheckError(f"{cell.name} offers {strays[0]!r}, which is not a Move")
-        words = self.words_for(cell.name, [Signal(cell.name, move.input) for move in moves])
-        return tuple(sorted(word | URGES[move.urge] for word, move in zip(words, moves, strict=True)))
+        words = self.signals.words(cell.name, [(cell.name, move.input) for move in moves])
+        return tuple(sorted([word | URGES[move.urge] for word, move in zip(words, moves, strict=True)]))
 
     def _answer(self, question: Question, row: Sequence[int], serial: int) -> int:
         bits = 0
@@ -237,47 +237,25 @@ class Memo:
             self.witnesses[claim.id] = serial
             self.questions.close(claim)
 
-    def _traits(self, index: int, before: int, input: Hashable, outcome: Outcome) -> int:
-        if outcome.status:
-            return 0
-        cell, old, new = self.model.cells[index], self.values.things[before], self.values.things[outcome.after]
+    def _traits(self, key: int, after: int) -> int:
+        before, index, input = key >> SIGNAL_BITS, self.values.cell_of[after], self.signals.of(key).input
+        cell, old, new = self.model.cells[index], self.values.things[before], self.values.things[after]
         least = min(cell.backlog(old), cell.backlog(new))
         if least < 0:
             raise CheckError(f"{cell.name} has a backlog of {least}, which is below zero")
         return (
             layout.EAGER * bool(cell.eager(old, input))
-            + layout.VISIBLE * self.questions.can_tell(index, before, outcome.after)
+            + layout.VISIBLE * self.questions.can_tell(index, before, after)
             + layout.BACKLOG * (cell.backlog(new) - cell.backlog(old))
         )
 
     # Numbering
 
-    def _value(self, cell: int, value: Hashable) -> int:
-        """The number of a value that a cell can take, whose images the kernel will then need."""
-        number = self.values.number(cell, value)
-        if self.symmetries and number not in self.values.images:
-            self._fresh["images"] += (number, *self.values.image_words(number))
-        return number
-
-    def words_for(self, sender: str, signals: Sequence[Signal]) -> tuple[int, ...]:
-        keys = [(cell, type(input), input) for cell, input in signals]
-        try:
-            new = [(cell, input) for cell, kind, input in keys if (cell, kind, input) not in self._words]
-        except TypeError as error:
-            raise unhashable(f"an input that {sender} gives", error) from None
-        # They may come from a set, whose order differs from one process to the next.
-        for cell, input in sorted(new, key=stable_text) if len(new) > 1 else new:
-            self._add_signal(sender, cell, input)
-        return tuple([self._words[key] for key in keys])
-
-    def _add_signal(self, sender: str, cell: str, input: Hashable) -> None:
-        if cell not in self.values.cells:
-            raise CheckError(f"{sender} signals {cell!r}, which is not a cell of the model")
-        if len(self.signals) > SIGNAL:
-            raise CheckError(f"the model has more than {SIGNAL} different inputs")
-        word = self.values.cells[cell] << layout.CELL_SHIFT | len(self.signals)
-        if self._words.setdefault((cell, type(input), input), word) == word:
-            self.signals.append(Signal(cell, input))
+    def _met(self, value: int) -> int:
+        """A value that a cell can take, whose images the kernel will then need."""
+        if self.symmetries and value not in self.values.images:
+            self._fresh["images"] += (value, *self.values.image_words(value))
+        return value
 
     def _run(self, words: tuple[int, ...]) -> int:
         if (run := self._runs.get(words)) is None:
@@ -307,20 +285,19 @@ class Memo:
             yield self.lessons[start : start + len(self.values.cells)]
 
     def explored(self, used: Array) -> Iterator[Explored]:
-        for (key, outcome), happened in zip(self.reactions.items(), used[1:].tolist(), strict=False):
+        for (key, (after, sent, _)), happened in zip(self.reactions.items(), used[1:].tolist(), strict=False):
             if happened:
-                value, (name, input) = self.values.things[key >> SIGNAL_BITS], self.signals[key & SIGNAL]
-                signals = tuple(self.signals[word & SIGNAL] for word in outcome.sent)
-                reaction = Reaction(self.values.things[outcome.after], signals)
+                value, (name, input) = self.values.things[key >> SIGNAL_BITS], self.signals.of(key)
+                reaction = Reaction(self.values.things[after], tuple(map(self.signals.of, sent)))
                 if self._tidied:
                     reaction = cast(Reaction, self.model.cell(name).react(value, input))
                 yield Explored(name, value, input, reaction)
 
     def digest(self) -> int:
-        """A checksum of all that was learned. Signals to different cells may be sent in any order."""
+        """A checksum of all that was learned."""
         words = array("q", [self._answers_digest, len(self.values.things), *self.witnesses.values()])
         for moves in self.moves.values():
             words.extend((len(moves), *moves))
-        for outcome in self.reactions.values():
-            words.extend((outcome.after, outcome.status, *sorted(outcome.sent, key=lambda w: w >> layout.CELL_SHIFT)))
+        for after, sent, status in self.reactions.values():
+            words.extend((after, status, *by_cell(sent)))
         return zlib.crc32(words)

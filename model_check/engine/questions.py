@@ -3,9 +3,11 @@
 Properties that read the same views make one question. The kernel adds up a key for each question from a state's
 values, and reports the first state with a key that it does not know. So Python sees an example of everything that a
 property can tell apart, and the kernel need not know what is a violation.
+
+A value's look stands for all of its views. Most values look like an earlier one, and then cost no work per question.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,7 +79,6 @@ class Question:
     number: int
     claims: list[Claim]
     lenses: dict[int, list[Lens]]  # by cell
-    words: dict[int, int] = field(default_factory=dict)  # by value
 
 
 class Questions:
@@ -96,13 +97,14 @@ class Questions:
         for index, goal in enumerate(self.goals, 1):
             goal.bit = AT_REST << index
         # Not those of `at_rest`: a deadlock has no eager step, so taking those first leads to the very same state.
-        self._watching = list(self._lenses.values())
+        self._watching = self._by_cell(self._lenses.values())
         if rest := model.at_rest:
             self.claims.append(Claim(len(model.properties), DEADLOCK, None, rest.test, self._lenses_of(rest), AT_REST))
         self.all = self._grouped()
-        self.open = self.all
-        self.plan = self._plan()
         self._words: dict[tuple[int, ...], int] = {}
+        self.look_of: dict[int, int] = {}  # by value
+        self._words_of: list[list[int]] = []  # by look
+        self._keep_open(self.all)
 
     def _lenses_of(self, predicate: Predicate) -> tuple[Lens, ...]:
         if unknown := [name for name in predicate.views if name not in self._cells]:
@@ -122,30 +124,44 @@ class Questions:
                 question.lenses.setdefault(lens.cell, []).append(lens)
         return questions
 
-    def _plan(self) -> list[int]:
-        return [word for asked in self.open for word in (asked.number, len(asked.lenses), *asked.lenses)]
+    def _by_cell(self, lenses: Iterable[Lens]) -> list[list[Lens]]:
+        by_cell: list[list[Lens]] = [[] for _ in self._cells]
+        for lens in dict.fromkeys(lenses):
+            by_cell[lens.cell].append(lens)
+        return by_cell
+
+    def _keep_open(self, questions: list[Question]) -> None:
+        self.open = questions
+        self.plan = [word for asked in questions for word in (asked.number, len(asked.lenses), *asked.lenses)]
+        self._looking = self._by_cell(lens for asked in questions for some in asked.lenses.values() for lens in some)
+        self._looks: dict[tuple[int, ...], int] = {}
 
     def describe(self, cell: int, value: int) -> list[int]:
         """The value's word of each question's key."""
-        words = [0] * len(self.all)
-        for question in self.open:
-            if lenses := question.lenses.get(cell):
-                views = (question.number, cell, *[lens(value) for lens in lenses])
-                if views not in self._words:
-                    self._words[views] = scramble(len(self._words) + 1)
-                words[question.number] = question.words[value] = self._words[views]
-        return words
+        views = (cell, *[lens(value) for lens in self._looking[cell]])
+        look = self.look_of[value] = self._looks.setdefault(views, len(self._words_of))
+        if look == len(self._words_of):
+            words = [0] * len(self.all)
+            for question in self.open:
+                if lenses := question.lenses.get(cell):
+                    views = (question.number, cell, *[lens(value) for lens in lenses])
+                    words[question.number] = self._words.setdefault(views, scramble(len(self._words) + 1))
+            self._words_of.append(words)
+        return self._words_of[look]
 
-    def key(self, question: Question, row: Sequence[int]) -> int:
-        return wrap(question.number + 1 + sum([question.words[row[cell]] for cell in question.lenses]))
+    def keys(self, row: Sequence[int]) -> list[tuple[Question, int]]:
+        words = [self._words_of[self.look_of[value]] for value in row]
+        return [
+            (asked, wrap(asked.number + 1 + sum([words[cell][asked.number] for cell in asked.lenses])))
+            for asked in self.open
+        ]
 
     def close(self, reached: Claim) -> None:
         """Stop asking about a situation that has been reached."""
         for question in self.open:
             question.claims = [claim for claim in question.claims if claim is not reached]
-        self.open = [question for question in self.open if question.claims]
-        self.plan = self._plan()
+        self._keep_open([question for question in self.open if question.claims])
 
     def can_tell(self, cell: int, before: int, after: int) -> bool:
         """Whether any property could tell two values of a cell apart."""
-        return any(lens(before) != lens(after) for lens in self._watching if lens.cell == cell)
+        return any(lens(before) != lens(after) for lens in self._watching[cell])

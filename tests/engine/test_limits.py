@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,11 +16,21 @@ import numpy as np
 import pytest
 
 from model_check.engine import piles, watch
-from model_check.engine.kernel import machine
+from model_check.engine.kernel import folders, machine
 from model_check.engine.model import Kind
 from model_check.engine.result import CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
-from tests.engine.toys import assert_replays, counters, counts, mutex, stated, stopping_at, wheels, with_corner
+from tests.engine.toys import (
+    assert_replays,
+    counters,
+    counts,
+    mutex,
+    stated,
+    stopping_at,
+    stored_search,
+    wheels,
+    with_corner,
+)
 
 WHEELS = (9**6, 6 * 9**6, 48)
 
@@ -224,3 +235,24 @@ def test_a_damaged_kernel_in_the_cache_is_compiled_again(tmp_path, monkeypatch, 
     file.write_bytes(b"")
     assert machine.compiled(double)(3) == 6
     assert file.read_bytes()
+
+
+def test_only_the_kernels_of_the_last_few_releases_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders.platformdirs, "user_cache_path", lambda _: tmp_path)
+    (tmp_path / "tla").mkdir()
+    made = []
+    for release in range(folders.KEPT + 3):
+        made.append(folders.cache_folder(str(release)))
+        (made[-1] / "kernel.nbc").touch()
+        os.utime(made[-1], (release, release))
+        folders.cache_folder("0")  # still in use
+    assert set(tmp_path.iterdir()) == {tmp_path / "tla", made[0], *made[1 - folders.KEPT :]}
+
+
+def test_a_checkpoint_of_format_1_is_resumed(saving):
+    """The stored one was made by release 0.1.0, and is never made again."""
+    saving.checkpoint.mkdir()
+    shutil.copy(Path(__file__).with_name("checkpoint-1.zip"), saving.checkpoint / "checkpoint.zip")
+    result = check(stored_search(), saving)
+    assert result.notes[0].startswith("resumed from a checkpoint of")
+    assert (result.verdict, counts(result)) == (Verdict.HOLDS, counts(check(stored_search())))

@@ -1,9 +1,15 @@
+import multiprocessing
+import os
 from dataclasses import replace
 
-from model_check.engine.model import Kind, Model, Move, Reaction
-from model_check.engine.result import STEP_RAISED, Options, Stop, Verdict
+import pytest
+
+from model_check.engine import simulate
+from model_check.engine.forks import forked_map
+from model_check.engine.model import Kind, Model, Move, Predicate, Reaction, Refusal, Urge
+from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
-from tests.engine.toys import Machine, assert_replays, counter, counters, counts, mutex, stated
+from tests.engine.toys import Machine, assert_replays, counter, counters, counts, graph, mutex, stated
 
 WALKS = Options(simulate=True, walks=20, walk_depth=300)
 
@@ -33,3 +39,53 @@ def test_the_seed_decides_the_walks():
     first, again, other = (check(model, replace(WALKS, seed=seed)) for seed in (1, 1, 2))
     assert (counts(first), first.trace) == (counts(again), again.trace)
     assert counts(first) != counts(other)
+
+
+def outcome(result):
+    return counts(result), result.figures["walks"], result.met_bound, result.reached, result.witnesses, result.trace
+
+
+def rarely(kind, id):
+    """A state that few walks meet."""
+    meets = kind is Kind.SOMETIMES
+    return stated(kind, id, ["c0", "c1", "c2"], lambda *n: (n == ((13, 0, 0) if meets else (9, 10, 11))) == meets)
+
+
+@pytest.mark.parametrize("kinds", [[Kind.SOMETIMES], [Kind.SOMETIMES, Kind.ALWAYS]])
+def test_the_walks_do_not_depend_on_workers_or_on_what_a_memo_has_met(kinds, monkeypatch):
+    model = counters(3, 13, [rarely(kind, kind.value) for kind in kinds])
+    options = replace(WALKS, walks=400, witnesses=True)
+    alone = check(model, replace(options, workers=1))
+    assert alone.reached["sometimes"] and alone.figures["walks"] > simulate.WARM_UP
+    assert alone.violated == ("always" if Kind.ALWAYS in kinds else None)
+    monkeypatch.setattr(simulate, "MOST_REACTIONS", 40)
+    for workers in 2, 3:
+        assert outcome(check(model, replace(options, workers=workers))) == outcome(alone)
+    assert not multiprocessing.active_children()
+
+
+def test_a_situation_that_was_reached_no_longer_raises_in_any_process(monkeypatch):
+    monkeypatch.setattr(simulate, "WARM_UP", 0)
+    situation = stated(Kind.SOMETIMES, "left", ["at"], lambda at: 1 // (2 - at))
+    model = graph([(0, 1, "left", Urge.FAIR), (0, 2, "right", Urge.FAIR)], [situation])
+    results = [
+        [check(model, replace(WALKS, seed=seed, walks=6, workers=workers)) for seed in range(8)] for workers in (1, 3)
+    ]
+    assert {result.violated for result in results[0]} == {None, STEP_RAISED}
+    assert [(r.violated, counts(r)) for r in results[0]] == [(r.violated, counts(r)) for r in results[1]]
+
+
+def test_a_deadlock_is_shrunk_to_a_deadlock():
+    model = Model("m", [counter(f"c{i}", 3, Refusal.DISABLED) for i in range(2)], [], at_rest=Predicate({}, bool))
+    result = check(model, WALKS)
+    assert (result.violated, len(result.trace.steps)) == (DEADLOCK, 6)
+
+
+def refuse():
+    raise CheckError("no")
+
+
+@pytest.mark.parametrize(("mishap", "complaint"), [(refuse, "no"), (lambda: os._exit(1), "a worker process died")])
+def test_what_ends_another_process_is_an_error(mishap, complaint):
+    with pytest.raises(CheckError, match=complaint):
+        list(forked_map(lambda job: job % 2 and mishap(), range(4), 2, bool))

@@ -160,3 +160,9 @@ def stopping_at(states, options):
 
     pressed = []
     return replace(options, progress=progress)
+
+
+def stored_search():
+    """The model of checkpoint-1.zip: symmetry, a situation, cascades and refusals."""
+    queue = mutex(3)
+    return replace(queue, cells=[*queue.cells, *scrambled(3, cells=3).cells])

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +16,7 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 from model_check.engine import layout
+from model_check.engine.kernel.folders import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 # Numba notices a change only in a function's own file, so the cache's folder is named after all of them.
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(layout.__file__)]
 KERNEL_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:16]
-_CACHE = platformdirs.user_cache_path("zabkit") / f"kernel-{KERNEL_DIGEST}"
+_CACHE = cache_folder(KERNEL_DIGEST)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -51,7 +51,6 @@ def compiled(function: F) -> F:
     kernel = numba.njit(**_OPTIONS)(function)
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
     with suppress(OSError, RuntimeError):
-        _CACHE.mkdir(parents=True, exist_ok=True)
         if os.access(_CACHE, os.W_OK):  # or Numba would turn to the folder of the source
             kernel._cache = _Cache(function)
     numba.config.CACHE_DIR = theirs
