@@ -24,7 +24,7 @@ from refimpl.tree.watches import Watches
 from refimpl.value import Value
 from refimpl.zab.sessions import Sessions
 from spec import catalogue
-from spec.evaluator import record
+from spec.evaluator import TlaError, record
 
 
 class Visit(Value):
@@ -65,15 +65,26 @@ def stated(setup: Setup, spec_dir: Path | None) -> Iterator[Property]:
     """The statements of session.tla. Each speaks of every server or client on its own, and is asked of each alone."""
     spec = facts.load_spec(setup.servers, setup.clients, spec_dir)
     nothing = record(server=(), applied=(), ephemerals=(), replies=())
+    of_sessions = cache(lambda sessions: {"server": (facts.server(sessions),)})
 
     @cache
-    def of_server(state: Any, history: wire.History) -> Any:
+    def of_history(history: wire.History) -> dict[str, Any]:
         ephemerals = facts.ephemerals(applying(setup.nodes, history)[0])
-        return nothing | {"server": (state,), "applied": (facts.applied(history),), "ephemerals": (ephemerals,)}
+        return {"applied": (facts.applied(history),), "ephemerals": (ephemerals,), "replies": ()}
 
     def everywhere(holds: Callable[..., bool]) -> Predicate:
-        on_server = cache(lambda sessions, history: holds(state=of_server(facts.server(sessions), history)))
-        views = server_views(setup, lambda host: on_server(host.sessions, host.history))
+        @cache
+        def by_history_alone(history: wire.History) -> bool:
+            """Histories are few, and most statements hold of one without reading `server`, which would be an error."""
+            try:
+                return holds(state=of_history(history))
+            except TlaError:
+                return False
+
+        def on_server(host: Host) -> bool:
+            return by_history_alone(host.history) or holds(state=of_history(host.history) | of_sessions(host.sessions))
+
+        views = server_views(setup, on_server)
         views |= client_views(setup, lambda client: holds(state=nothing | {"replies": ((client.seen, client.shown),)}))
         return Predicate(views, lambda *verdicts: all(verdicts))
 

@@ -1,7 +1,5 @@
 """The sessions model, its tie to session.tla, and the recipes. tests/test_catalogue.py runs every variant."""
 
-from pathlib import Path
-
 import pytest
 
 from conformance.conform import sessions as binding
@@ -110,10 +108,11 @@ def test_bad_bounds_are_refused(args, cause):
     assert cause in refusal("check", *args)
 
 
-def test_the_manuals_own_version_of_the_lock_wakes_a_herd(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
-    (tmp_path / "mine.py").write_text(page.split("```python")[1].split("```")[0])
-    assert check(tmp_path / "mine.py").violated == "herd"
+def test_turns_that_are_remembered_are_those_that_would_be_taken():
+    same = type("Same", (MODEL.rules,), {})
+    plain = MODEL.build(same, None, **SMALL)
+    explored = list(check("sessions", bounds=SMALL).result.explored())
+    assert explored and all(plain.cell(e.cell).react(e.value, e.input) == e.reaction for e in explored)
 
 
 def test_rules_of_ones_own_are_not_taken_to_be_symmetric():

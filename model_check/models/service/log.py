@@ -31,6 +31,16 @@ def applying(nodes: tuple[str, ...], history: wire.History) -> tuple[Tree, list[
     return tree, changes
 
 
+@cache
+def transaction(nodes: tuple[str, ...], history: wire.History, proposal: wire.Propose) -> t.Txn:
+    call, zxid = proposal.call, len(history) + 1
+    if proposal.denied:
+        return wire.shared(t.Txn(call.session, call.cxid, zxid, 0, Op.ERROR, t.Error(proposal.denied)))
+    tree = applying(nodes, history)[0].copy()
+    txn = prepare(tree, call.request.op, call.request.record(), call.session, zxid, call.cxid)
+    return wire.shared(txn.but(digest=None))
+
+
 class Order(Value):
     epoch: int = 1
     leader: int = 1
@@ -54,6 +64,7 @@ class Log(Cell[Order]):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self.established = cache(lambda order, unaware: Reaction(order, tuple(self.recover(order, unaware))))
 
     def moves(self, value: Order) -> Iterator[Move]:
         if value.proposed:
@@ -73,25 +84,20 @@ class Log(Cell[Order]):
             case wire.Sync(applied) if applied == len(committed + proposed):
                 return Reaction(value)
             case wire.Propose():
-                return Reaction(value.but(proposed=(*proposed, self.transaction(committed + proposed, input))))
+                txn = transaction(self.setup.nodes, committed + proposed, input)
+                return Reaction(value.but(proposed=(*proposed, txn)))
             case Commit():
-                after = value.but(committed=committed + proposed[:1], proposed=proposed[1:])
+                after = value.but(committed=wire.shared(committed + proposed[:1]), proposed=proposed[1:])
                 return Reaction(after, (Signal(wire.server(value.leader), proposed[0]),))
             case wire.Resync(server, by_snapshot):
                 return Reaction(value, (Signal(wire.server(server), wire.Join(committed, False, by_snapshot)),))
             case Elect(leader, keeps, unnoticed):
-                after = Order(value.epoch + 1, leader, committed + proposed[:keeps])
-                return Reaction(after, (self.setup.fault, *self.recover(after, value.leader if unnoticed else None)))
+                after = Order(value.epoch + 1, leader, wire.shared(committed + proposed[:keeps]))
+                return self.established(after, value.leader if unnoticed else None)
         return Refusal.DISABLED
 
-    def transaction(self, history: wire.History, proposal: wire.Propose) -> t.Txn:
-        call, zxid = proposal.call, len(history) + 1
-        if proposal.denied:
-            return t.Txn(call.session, call.cxid, zxid, 0, Op.ERROR, t.Error(proposal.denied))
-        tree = applying(self.setup.nodes, history)[0].copy()
-        return prepare(tree, call.request.op, call.request.record(), call.session, zxid, call.cxid).but(digest=None)
-
     def recover(self, order: Order, unaware: int | None) -> Iterator[Signal]:
+        yield self.setup.fault
         for sid in self.setup.sids:
             yield Signal(wire.uplink(sid), wire.Reset(order.leader))
             if sid == unaware:
@@ -103,7 +109,7 @@ class Log(Cell[Order]):
     def tell(self, value: Order, input: Any) -> str | None:
         match input:
             case wire.Propose():
-                txn = self.transaction(value.committed + value.proposed, input)
+                txn = transaction(self.setup.nodes, value.committed + value.proposed, input)
                 return f"the leader proposes {wire.told(txn)} as zxid {txn.zxid}"
             case Commit():
                 return f"{wire.told(value.proposed[0])} commits"

@@ -1,9 +1,11 @@
 """One server: the real session machine, tree and watches, and the plumbing that a server puts around them."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cache
 from typing import Any, Self
 
 from model_check.engine.model import Arrow, Cell, Move, Reaction, Refusal, Signal, Urge
+from model_check.engine.result import CheckError
 from model_check.models.service import wire
 from model_check.models.service.log import applying
 from model_check.models.service.setup import Setup
@@ -57,6 +59,9 @@ class Server(Cell[Host]):
     def __init__(self, sid: int, setup: Setup, rules: Sessions, watches: type[Watches]) -> None:
         self.name, self.sid, self.setup, self.rules, self.watches = wire.server(sid), sid, setup, rules, watches
         self.initial = Turn(self, Host(SessionState(sid)), wire.Join((), leading=sid == 1)).take().host
+        # Other rules are run every time, so that the checker can watch them.
+        self.remembers = type(rules) is Sessions and watches is Watches
+        self.blind_turn = cache(self.turn_without_tree)
 
     def tree(self, host: Host) -> Tree:
         return applying(self.setup.nodes, host.history)[0]
@@ -71,10 +76,27 @@ class Server(Cell[Host]):
             yield from (Move(LoseLeader(by_snapshot), Urge.FAULT) for by_snapshot in (False, True))
 
     def react(self, value: Host, input: Any) -> Reaction | Refusal:
+        if self.remembers and not needs_tree(value, input):
+            history = value.history
+            after, applied, signals = self.blind_turn(value.but(history=()), len(history), input)
+            return Reaction(
+                after.but(history=wire.shared(history + applied) if applied else history) if after else value, signals
+            )
         turn = Turn(self, value, input)
-        if isinstance(input, wire.Call) and not input.request.is_write and turn.must_wait(input.session):
+        if is_read(input) and turn.must_wait(input.session):
             return Refusal.DISABLED
         return Reaction(turn.take().host, tuple(turn.signals))
+
+    def turn_without_tree(self, host: Host, zxid: int, input: Any) -> tuple[Host | None, Any, tuple[Signal, ...]]:
+        """Most values differ only in their history, and most turns need only its length. Those are taken once for all.
+
+        Gives the host after, or None if it is the same, the transactions that it applied, and the signals.
+        """
+        host = host.but(history=(None,) * zxid)
+        turn, again = (Turn(self, host, input).take() for _ in range(2))
+        if (turn.host, turn.signals) != (again.host, again.signals):
+            raise CheckError(f"{self.name} is not deterministic: it has two reactions to {input!r}")
+        return None if turn.host == host else turn.host, turn.host.history[zxid:], tuple(turn.signals)
 
     def tell(self, value: Host, input: Any) -> str | None:
         match input:
@@ -120,6 +142,15 @@ class Server(Cell[Host]):
             case t.Txn():
                 return Arrow(wire.LOG, self.name, f"COMMIT {wire.told(input)}")
         return None
+
+
+def is_read(input: Any) -> bool:
+    return type(input) is wire.Call and not input.request.is_write
+
+
+def needs_tree(host: Host, input: Any) -> bool:
+    kind = type(input)
+    return bool(host.watches) if kind is t.Txn else kind is wire.Join or kind is wire.Rewatch or is_read(input)
 
 
 class Turn:
@@ -185,7 +216,7 @@ class Turn:
 
     def run(self, input: ev.Input) -> tuple[ev.Effect, ...]:
         sessions, effects = self.server.rules.step(self.host.sessions, input)
-        self.host = self.host.but(sessions=sessions.but(next_id=0))
+        self.host = self.host.but(sessions=wire.shared(sessions.but(next_id=0)))
         for effect in effects:
             self.carry_out(effect)
         return effects
@@ -280,8 +311,8 @@ class Turn:
 
     def apply(self, txn: t.Txn) -> None:
         """Watches fire before the reply goes out, and the reply before a closed session's connection closes."""
-        history, watches = (*self.host.history, txn), self.server.watches(self.host.watches)
-        for change in applying(self.server.setup.nodes, history)[1]:
+        history, watches = wire.shared((*self.host.history, txn)), self.server.watches(self.host.watches)
+        for change in applying(self.server.setup.nodes, history)[1] if watches else ():
             for watcher in watches.fire(change):
                 self.send(wire.client(watcher), wire.Notice(change.event, change.path))
         write = Pending(txn.session, txn.cxid)

@@ -6,6 +6,7 @@ from itertools import permutations, product
 from typing import Any
 
 from immutables import Map
+from msgspec.structs import astuple
 
 from model_check.engine.model import Symmetry
 from model_check.models.service import wire
@@ -14,20 +15,25 @@ from refimpl.value import Value
 
 SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners", "keeper"})
 SESSION_FIELDS = frozenset({"session", "connection", "timers"})
+HISTORY_FIELDS = frozenset({"history", "committed"})
 
 
 class Renaming:
     def __init__(self, servers: Mapping[int, int], sessions: Mapping[int, int]) -> None:
         self.servers, self.sessions = servers, sessions
         # Values share most of their parts, above all their histories.
-        self.renamed = lru_cache(maxsize=None, typed=True)(self.rename)
+        self.renamed = lru_cache(maxsize=None, typed=True)(self.rename_part)
+
+    def rename_part(self, value: Any, field: str) -> Any:
+        renamed = self.rename(value, field)
+        return wire.shared(renamed) if isinstance(value, Value) or field in HISTORY_FIELDS else renamed
 
     def rename(self, value: Any, field: str = "") -> Any:
         """A field's name says what its numbers stand for. Every map is keyed by session."""
         if field == "touches":
             return tuple(sorted((self.sessions[session], timeout) for session, timeout in value))
         if isinstance(value, Value):
-            return type(value)(*(self.renamed(getattr(value, name), name) for name in value.__struct_fields__))
+            return type(value)(*map(self.renamed, astuple(value), value.__struct_fields__))
         if isinstance(value, tuple | frozenset):
             return type(value)(self.renamed(item, field) for item in value)
         if isinstance(value, Map):

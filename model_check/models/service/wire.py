@@ -1,5 +1,7 @@
 """The names of the cells, and what passes between them."""
 
+from typing import TypeVar, cast
+
 from refimpl.formats import requests
 from refimpl.formats import txn as t
 from refimpl.formats.codes import Code, Op
@@ -9,8 +11,15 @@ from refimpl.zab.sessions_events import Report
 
 LOG, FAULTS = "ZAB", "faults"
 TIMEOUT = 4_000
+_PARTS: dict[object, object] = {}
 
 History = tuple[t.Txn, ...]
+T = TypeVar("T")
+
+
+def shared(part: T) -> T:
+    """One copy of a part that many values have, so that comparing those stops at its address."""
+    return cast(T, _PARTS.setdefault(part, part))
 
 
 def server(sid: int) -> str:
