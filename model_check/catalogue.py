@@ -24,13 +24,13 @@ class BadRequest(ValueError):
     """What was asked for does not exist, or cannot be loaded. The message is one line for the user."""
 
 
-def unknown(what: str, name: str, known: Collection[str], where: str = "there is") -> BadRequest:
+def unknown(what: str, name: str, known: Collection[str], where: str = "there is", see: str = "zab list") -> BadRequest:
     """An error that suggests the name that was probably meant."""
     folded = {other.lower(): other for other in known}
     near = [other for other in folded if name and other.endswith(name.lower())]
     if near := near or difflib.get_close_matches(name.lower(), folded, n=1):
         return BadRequest(f"{where} no {what} {name!r}; did you mean {folded[near[0]]!r}?")
-    choices = f"; choose from {', '.join(known)}" if len(known) <= 16 else "; see `zab list`"
+    choices = f"; choose from {', '.join(known)}" if len(known) <= 16 else f"; see `{see}`"
     return BadRequest(f"{where} no {what} {name!r}{choices if known else ''}")
 
 
