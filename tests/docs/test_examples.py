@@ -34,7 +34,7 @@ ONLY_PARSED = {
     r"zab serve .*": "server/test_starting.py::test_a_throwaway_ensemble",
     r"zab record .*": "record/test_record.py::test_a_fresh_recording_of_zookeeper_conforms",
 }
-# Run what a page says to run, but never against another machine.
+# Never run, whatever the page shows.
 NAMES_A_HOST = r"--ray|://"
 PLACEHOLDERS = {
     "MODEL": "2pc",
@@ -105,7 +105,7 @@ def parse_zab(name, *args):
 
 
 def parse_script(path, args):
-    """Runs the script as far as the end of its parser. One without a parser is only loaded."""
+    """With arguments, runs the script as far as the end of its parser."""
 
     def stop(*_):
         sys.exit(0)
