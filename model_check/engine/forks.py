@@ -11,15 +11,29 @@ from typing import Any, TypeVar
 
 import psutil
 
-from model_check.engine.result import CheckError
+from model_check.engine.piles import Budget
+from model_check.engine.result import CheckError, Options
 
 R = TypeVar("R")
 POLL = 0.05  # seconds
+PROCESS_BYTES = 400 << 20  # the least that is worth a process
 
 
 def cores() -> int:
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+
+
+def shares(options: Options) -> tuple[int, int]:
+    """How many processes to work with, and the bytes that each may take."""
+    memory = Budget(options.memory).limit
+    workers = options.workers or max(1, min(cores(), memory // PROCESS_BYTES))
+    return workers, memory // workers
+
+
+def is_forked() -> bool:
+    """Whether this is one of the other processes, which must not report progress."""
+    return multiprocessing.current_process().name == __name__
 
 
 def forked_map(
@@ -33,7 +47,7 @@ def forked_map(
             reader, writer = multiprocessing.Pipe(duplex=False)
             pipes.append(stack.enter_context(reader))
             arguments = work, jobs[share::workers], writer, pipes
-            process = multiprocessing.get_context("fork").Process(target=_serve, args=arguments, daemon=True)
+            process = multiprocessing.get_context("fork").Process(None, _serve, __name__, arguments, daemon=True)
             with writer:
                 process.start()
             stack.callback(process.join)

@@ -8,12 +8,13 @@ its lessons alone, so a checkpoint can keep the lessons, which are integers, in 
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from model_check.engine import layout
-from model_check.engine.layout import SIGNAL, SIGNAL_BITS, Array, Facts, wrap
+from model_check.engine.layout import CELL_SHIFT, SIGNAL, SIGNAL_BITS, Array, Facts, wrap
 from model_check.engine.model import Cell, Kind, Model, Move, Reaction, Refusal, State, Urge
 from model_check.engine.questions import Claim, Question, Questions
 from model_check.engine.result import CheckError, Explored, endless_step
@@ -65,7 +66,7 @@ class Memo:
         self._calls = 0
         self.questions = Questions(model, self.values.things, liveness)
         self._asked: dict[int, int] = {}
-        self._answered: dict[tuple[int | None, ...], int] = {}  # by the looks of a state's values
+        self._answered: dict[tuple[int, ...], int] = {}  # by the looks of a state's values
         self.checked = tuple(claim.id for claim in self.questions.claims)
         self.failure: Failure | None = None
         self.witnesses: dict[str, int] = {}
@@ -91,34 +92,30 @@ class Memo:
 
     def learn_state(self, row: Sequence[int], serial: int) -> int:
         """Learn the moves of a state that was really reached, and put the questions to it. Gives its answer."""
-        questions = self.questions
-        looks = tuple(map(questions.look_of.get, row))
-        if (answer := self._answered.get(looks)) is not None:
-            return answer
         known = len(self.moves) + len(self._asked)
-        if None in looks:
-            for cell in [cell for cell, look in enumerate(looks) if look is None]:
-                self._learn_value(cell, row[cell], serial)
-            looks = tuple(map(questions.look_of.get, row))
-        if (answer := self._answered.get(looks)) is None:
-            answer = self._answered[looks] = self._ask(row, serial)
+        for value in filterfalse(self.moves.__contains__, row):
+            self.learn_value(value, serial)
+        answer = self.ask(row, serial)
         if len(self.moves) + len(self._asked) > known:
             self._examples.append(len(self.lessons) + 2)
             self.lessons.extend((serial, 0, *row))
         return answer
 
-    def _learn_value(self, cell: int, value: int, serial: int) -> None:
+    def learn_value(self, value: int, serial: int) -> None:
         moves = self.moves[value] = self.find_moves(value, serial)
-        words = self.questions.describe(cell, value)
+        words = self.questions.describe(self.values.cell_of[value], value)
         self._fresh["values"] += (value, self._run(moves), self.values.words[value], *words)
 
-    def _ask(self, row: Sequence[int], serial: int) -> int:
-        answer = 0
-        for question, key in self.questions.keys(row):
-            if key not in self._asked:
-                self._asked[key] = self._answer(question, row, serial)
-                self._fresh["answers"] += (key, self._asked[key])
-            answer |= self._asked[key]
+    def ask(self, row: Sequence[int], serial: int) -> int:
+        looks = self.questions.looks(row)
+        if (answer := self._answered.get(looks)) is None:
+            answer = 0
+            for question in self.questions.open:
+                if (key := self.questions.key(question, row)) not in self._asked:
+                    self._asked[key] = self._answer(question, row, serial)
+                    self._fresh["answers"] += (key, self._asked[key])
+                answer |= self._asked[key]
+            self._answered[looks] = answer
         return answer
 
     def learn(self, wanted: Wanted) -> None:
@@ -135,25 +132,26 @@ class Memo:
                 row, known = wanted.rows[index].tolist(), len(self.lessons)
                 self.learn_state(row, serial)
                 if key > 0 or len(self.lessons) > known:
-                    for move in self.moves_in(row):
+                    for move in [move for value in row for move in self.moves[value]]:
                         self.take(row, move, serial)
 
-    def moves_in(self, row: Sequence[int]) -> list[int]:
-        return [move for value in row for move in self.moves[value]]
-
-    def take(self, row: Sequence[int], move: int, serial: int = 0) -> tuple[int, ...] | int:
-        """Where a move leads, or the status that refuses it."""
-        after, queue = list(row), [move]
+    def take(self, row: Sequence[int], move: int, serial: int = 0) -> dict[int, int] | int:
+        """The new values of the cells that a move changes, or the status that refuses it."""
+        changes: dict[int, int] = {}
+        queue = [move]
         for signal in queue:
-            cell = signal >> layout.CELL_SHIFT
-            key = after[cell] << SIGNAL_BITS | signal & SIGNAL
-            after[cell], sent, status = self.reactions.get(key) or self.learn_reaction(key, serial)
+            cell = signal >> CELL_SHIFT
+            key = changes.pop(cell, row[cell]) << SIGNAL_BITS | signal & SIGNAL
+            after, sent, status = self.reactions.get(key) or self.learn_reaction(key, serial)
             if status:
                 return status
-            queue += sent
-            if len(queue) > MAX_FIRINGS:
-                raise endless_step()
-        return tuple(after)
+            if after != row[cell]:
+                changes[cell] = after
+            if sent:
+                queue += sent
+                if len(queue) > MAX_FIRINGS:
+                    raise endless_step()
+        return changes
 
     def relearn(self, lessons: Sequence[int]) -> None:
         words = iter(lessons)

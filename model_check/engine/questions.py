@@ -9,6 +9,7 @@ A value's look stands for all of its views. Most values look like an earlier one
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 from model_check.engine.layout import AT_REST, scramble, wrap
@@ -149,12 +150,15 @@ class Questions:
             self._words_of.append(words)
         return self._words_of[look]
 
-    def keys(self, row: Sequence[int]) -> list[tuple[Question, int]]:
-        words = [self._words_of[self.look_of[value]] for value in row]
-        return [
-            (asked, wrap(asked.number + 1 + sum([words[cell][asked.number] for cell in asked.lenses])))
-            for asked in self.open
-        ]
+    def looks(self, row: Sequence[int]) -> tuple[int, ...]:
+        """All that the open questions can see of a state."""
+        return tuple(map(self.look_of.__getitem__, compress(row, self._looking)))
+
+    def key(self, question: Question, row: Sequence[int]) -> int:
+        key = question.number + 1
+        for cell in question.lenses:
+            key += self._words_of[self.look_of[row[cell]]][question.number]
+        return wrap(key)
 
     def close(self, reached: Claim) -> None:
         """Stop asking about a situation that has been reached."""

@@ -1,11 +1,10 @@
 """Seeded random walks, for bounds at which no search could finish.
 
-At such bounds much of the time goes to reactions not met before, so walks run in Python, on one process for each core.
-Walks are numbered, and their results are taken in that order, so the number of processes changes nothing. A process
+Walks run in Python, on one process for each core, and need no compiler.
+They are numbered, and their results are taken in that order, so the number of processes changes nothing. A process
 only reports what a walk found. The first process takes that walk again, if it needs the steps.
 """
 
-import os
 import sys
 from collections.abc import Collection
 from contextlib import closing
@@ -13,18 +12,18 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from model_check.engine.forks import cores, forked_map
+from model_check.engine.forks import forked_map, is_forked, shares
 from model_check.engine.model import Kind, Model
-from model_check.engine.piles import Budget, resident
+from model_check.engine.piles import resident
 from model_check.engine.result import Options, Result, Stop, Trace, Verdict
+from model_check.engine.shrinking import shrunk
 from model_check.engine.traces import follow, judged
-from model_check.engine.walks import Path, Walker
+from model_check.engine.walks import Walker
 from model_check.engine.watch import Counts, Watch
 
 DEFAULT_WALKS = 1000
 WARM_UP = 16  # walks before any other process starts
 MOST_REACTIONS = 300_000  # then a memo is begun again, so that walks can go on for any time
-PROCESS_BYTES = 400 << 20  # about what a process then takes
 
 
 class Report(NamedTuple):
@@ -40,12 +39,11 @@ class Simulation:
         self._model, self._options, self._watch = model, options, watch
         self._walker = Walker(model)
         self._checked = self._walker.memo.checked
-        self._memory = Budget(options.memory).limit
-        self._workers = options.workers or max(1, min(cores(), self._memory // PROCESS_BYTES))
+        self._workers, self._memory = shares(options)
         self._met: set[str] = set()  # by this process
         self._reached: dict[str, int] = {}  # by the walk with this number
         self._walks = self._steps = self._depth = 0
-        self._met_bound, self._pid = False, os.getpid()
+        self._met_bound = False
 
     def run(self) -> Result:
         numbers = range(self._options.walks or (DEFAULT_WALKS if self._options.time_limit is None else sys.maxsize))
@@ -63,7 +61,7 @@ class Simulation:
 
     def _should_stop(self) -> bool:
         counts = Counts(self._walks + self._steps, self._steps, 0)
-        return self._watch.should_stop(self._memory // self._workers, lambda: counts, self._depth)
+        return self._watch.should_stop(self._memory, lambda: counts, self._depth)
 
     def _seed(self, number: int) -> str:
         return f"{self._options.seed} {number}"
@@ -76,13 +74,14 @@ class Simulation:
         """This runs in any of the processes."""
         if self._walker.memo.failure or len(self._walker.memo.reactions) > MOST_REACTIONS:
             self._walker = self._fresh_walker(self._met)
-        is_first = os.getpid() == self._pid
-        path = self._walker.walk(self._seed(number), self._options.walk_depth, self._should_stop if is_first else bool)
+        path = self._walker.walk(
+            self._seed(number), self._options.walk_depth, bool if is_forked() else self._should_stop
+        )
         report = _report_of(number, self._walker, path, self._met)
         self._met.update(report.reached)
         return report
 
-    def _again(self, number: int, reached: Collection[str]) -> tuple[Walker, Path]:
+    def _again(self, number: int, reached: Collection[str]) -> tuple[Walker, list[int]]:
         walker = self._fresh_walker(reached)
         return walker, walker.walk(self._seed(number), self._options.walk_depth, bool)
 
@@ -91,14 +90,14 @@ class Simulation:
         self._depth, self._met_bound = max(self._depth, report.steps), self._met_bound or report.met_bound
         self._reached = dict.fromkeys(report.reached, report.number) | self._reached
 
-    def _judged(self, walker: Walker, path: Path) -> tuple[str, Trace]:
-        shrunk = walker.shrunk(path, lambda: self._watch.stop is Stop.INTERRUPTED)
-        return judged(self._model, walker.signals(shrunk), walker.memo.checked, shortest=False)
+    def _judged(self, walker: Walker, path: list[int]) -> tuple[str, Trace]:
+        moves = shrunk(walker.memo, path, lambda: self._watch.stop is Stop.INTERRUPTED)
+        return judged(self._model, map(walker.memo.signals.of, moves), walker.memo.checked, shortest=False)
 
     def _witness(self, id: str) -> Trace:
         number = self._reached[id]
         walker, path = self._again(number, [other for other, first in self._reached.items() if first < number])
-        return Trace(follow(self._model, walker.signals(path[: walker.memo.witnesses[id]])))
+        return Trace(follow(self._model, map(walker.memo.signals.of, path[: walker.memo.witnesses[id]])))
 
     def _result(self, failure: tuple[str, Trace] | None) -> Result:
         properties = self._model.properties
@@ -122,6 +121,6 @@ class Simulation:
         )
 
 
-def _report_of(number: int, walker: Walker, path: Path, met: Collection[str]) -> Report:
+def _report_of(number: int, walker: Walker, path: list[int], met: Collection[str]) -> Report:
     reached = [id for id in walker.memo.witnesses if id not in met]
     return Report(number, len(path), walker.met_bound, reached, walker.memo.failure is not None)

@@ -1,4 +1,4 @@
-"""One random walk, and the shrinking of a walk that fails.
+"""One random walk.
 
 Walks that pick moves evenly all look alike, and spend their faults at once. So a walk has moods, each of which lasts
 a while: how slow each cell is, how rare faults are, and which inputs all cells favour, so that they come to agree.
@@ -7,21 +7,15 @@ A walk depends on its seed alone. The memo's numbers depend on what it has met b
 """
 
 import random
-from bisect import bisect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
-from itertools import accumulate, chain
 
-from model_check.engine.layout import AT_REST, BOUND, CELL_SHIFT, FAIR, FAULT, OPTIONAL, URGE
+from model_check.engine.layout import AT_REST, BOUND, CELL_SHIFT, DISABLED, FAIR, FAULT, OPTIONAL, URGE
 from model_check.engine.memo import Memo
-from model_check.engine.model import Model, Signal
+from model_check.engine.model import Model
 from model_check.engine.naming import stable_text
-from model_check.engine.traces import fault_in
 
 MOOD_STEPS = 60  # on average
-
-Row = tuple[int, ...]
-Path = list[tuple[int, Row]]  # each move, with where it leads
 
 
 class Mood(dict[int, float]):
@@ -40,91 +34,69 @@ class Mood(dict[int, float]):
 
 
 class Walker:
-    """Takes single steps, by way of a memo. A failure stays in that memo, so a walker is good for one."""
+    """Takes walks, by way of a memo. A failure stays in that memo, so a walker is good for one."""
 
     def __init__(self, model: Model) -> None:
         memo = self.memo = Memo(model)
-        self.start: Row = tuple(memo.initial)
         self.met_bound = False  # in the last walk
         rank = cache(lambda move: (stable_text(memo.signals.of(move).input), move & URGE))
-        self._moves_of = cache(lambda value: sorted(memo.moves[value], key=rank))
+        self._in_order = cache(lambda moves: sorted(set(moves), key=rank))
 
-    def walk(self, seed: str, depth: int, should_stop: Callable[[], bool]) -> Path:
-        """A situation that it reaches is among the memo's witnesses, with the number of steps to it."""
-        memo, row, dice, self.met_bound = self.memo, self.start, random.Random(seed), False
-        mood = Mood(dice, memo)
-        path: Path = []
-        while True:
-            may_rest = memo.learn_state(row, len(path)) & AT_REST or not memo.model.at_rest
-            moves, step = list(chain.from_iterable(map(self._moves_of, row))), None
-            if len(path) < depth and not memo.failure:
-                step = self._choose(row, moves, list(map(mood.__getitem__, moves)), dice)
-            if not (may_rest or (step and step[0] & URGE == FAIR) or self._is_busy(row, moves)):
+    def walk(self, seed: str, depth: int, should_stop: Callable[[], bool]) -> list[int]:
+        """Gives its moves. A situation that it reaches is among the memo's witnesses, with the steps to it."""
+        memo, row, dice, self.met_bound = self.memo, list(self.memo.initial), random.Random(seed), False
+        moves_of, look_of, in_order = memo.moves, memo.questions.look_of, self._in_order
+        answer, mood = memo.learn_state(row, 0), Mood(dice, memo)
+        offered = {move: mood[move] for value in row for move in in_order(moves_of[value])}
+        path: list[int] = []
+        while not memo.failure:
+            move, changes = self._choose(row, offered, dice) if len(path) < depth else (0, {})
+            if not (changes and move & URGE == FAIR) and not answer & AT_REST and self._is_stuck(row, offered):
                 memo.fail_by_deadlock(0)
-            if step is None or memo.failure:
-                return path
-            path.append(step)
-            row = step[1]
+            if not changes or memo.failure:
+                break
+            path.append(move)
+            # A step changes few cells and seldom their looks, so the rest of the state costs nothing.
+            looks_new = False
+            for cell, after in changes.items():
+                before, row[cell] = row[cell], after
+                if after not in moves_of:
+                    memo.learn_value(after, 0)
+                looks_new |= look_of[before] != look_of[after]
+                if moves_of[before] != moves_of[after]:
+                    for move in in_order(moves_of[before]):
+                        del offered[move]
+                    for move in in_order(moves_of[after]):
+                        offered[move] = mood[move]
+            answer = memo.ask(row, len(path)) if looks_new else answer
             if dice.random() < 1 / MOOD_STEPS:
                 mood = Mood(dice, memo)
-                if should_stop():
-                    depth = len(path)
-
-    def _choose(self, row: Row, moves: list[int], weights: list[float], dice: random.Random) -> tuple[int, Row] | None:
-        """Draw moves until one changes the state."""
-        for _ in moves:
-            sums = list(accumulate(weights))
-            index = bisect(sums, dice.random() * sums[-1])
-            after = self.memo.take(row, moves[index])
-            if isinstance(after, tuple) and after != row:
-                return moves[index], after
-            self.met_bound |= after == BOUND
-            weights[index] = 0.0
-        return None
-
-    def _is_busy(self, row: Row, moves: Sequence[int]) -> bool:
-        outcomes = (self.memo.take(row, move) for move in moves if move & URGE == FAIR)
-        return any(after == BOUND or (isinstance(after, tuple) and after != row) for after in outcomes)
-
-    def signals(self, path: Path) -> list[Signal]:
-        return [self.memo.signals.of(move) for move, _ in path]
-
-    def shrunk(self, path: Path, should_stop: Callable[[], bool]) -> Path:
-        """Drop runs of moves, ever shorter, for as long as what is left still fails in the same way."""
-        cut = self._cutter(path)
-        path = cut(self._replay(path)) or path
-        size, before = len(path) // 2, len(path)
-        while size and not should_stop():
-            start = 0
-            while start < len(path):
-                shorter = cut(self._replay(path[:start] + path[start + size :]))
-                path, start = shorter or path, start if shorter else start + max(1, size // 2)
-            size = size // 2 if size > 4 else size - 1
-            if size == 0 and len(path) < before:
-                size, before = len(path) // 2, len(path)
+                offered = {move: mood[move] for move in offered}
+                depth = len(path) if should_stop() else depth
         return path
 
-    def _replay(self, path: Path) -> Path:
-        """Take those of its moves that are possible in their turn, and cut out any loop."""
-        memo, row, came_by = self.memo, self.start, {self.start: 0}
-        for move, _ in path:
-            memo.learn_state(row, 0)
-            if move in memo.moves[row[move >> CELL_SHIFT]] and isinstance(after := memo.take(row, move), tuple):
-                row = after
-                came_by.setdefault(row, move)
-                while next(reversed(came_by)) != row:
-                    came_by.popitem()
-        return [(move, row) for row, move in came_by.items()][1:]
+    def _choose(self, row: Sequence[int], offered: dict[int, float], dice: random.Random) -> tuple[int, dict[int, int]]:
+        """Draw moves by their weights, until one changes the state. Gives it and its changes, or no changes."""
+        untried = offered
+        while untried:
+            left = dice.random() * sum(untried.values())
+            for move, weight in untried.items():  # noqa: B007 (the one that it stops at)
+                left -= weight
+                if left < 0:
+                    break
+            changes = self.memo.take(row, move)
+            if changes and isinstance(changes, dict):
+                return move, changes
+            self.met_bound |= changes == BOUND
+            untried = offered.copy() if untried is offered else untried
+            del untried[move]
+        return 0, {}
 
-    def _cutter(self, failing: Path) -> Callable[[Path], Path]:
-        """A function that cuts a path off where it fails as this one does, or gives nothing."""
-        memo = self.memo
-
-        def violated(path: Path) -> str | None:
-            fault = fault_in(memo.model, memo.state(path[-1][1] if path else memo.initial), memo.checked)
-            return fault.violated if fault else None
-
-        wanted = violated(failing)
-        if claim := next((claim for claim in memo.questions.claims if claim.id == wanted and claim.kind), None):
-            return lambda path: path[: next((at for at, (_, row) in enumerate(path, 1) if claim(row) is False), 0)]
-        return lambda path: path if violated(path) == wanted else []
+    def _is_stuck(self, row: Sequence[int], moves: Iterable[int]) -> bool:
+        if not self.memo.model.at_rest:
+            return False
+        for changes in (self.memo.take(row, move) for move in moves if move & URGE == FAIR):
+            self.met_bound |= changes == BOUND
+            if changes and changes != DISABLED:
+                return False
+        return True
