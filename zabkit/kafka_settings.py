@@ -1,9 +1,14 @@
 """For each combination of Kafka's settings, the fewest faults that lose an acknowledged record or stop writes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, repeat, takewhile
 from typing import NamedTuple
 
+from model_check.engine.forks import forked_map, is_forked, shares
 from model_check.engine.result import Options
+from model_check.engine.watch import Watch
 from model_check.models.entry import Bound
 from zabkit.checking import check
 
@@ -19,30 +24,46 @@ class Row(NamedTuple):
     stops_writes: int | str
 
 
-def rows(servers: int, most_faults: int, options: Options) -> Iterator[Row]:
+# A column is a property, and the settings under which it is checked.
+_COLUMNS: list[tuple[str, dict[str, Bound]]] = [
+    ("acknowledged-lost", {}),
+    ("acknowledged-lost", {"power": True}),
+    ("writes-stop", {"recover": False}),
+]
+
+
+def rows(servers: int, most_faults: int, options: Options) -> list[Row]:
     # min.insync.replicas is consulted only for acks=all.
     producers: list[tuple[Bound, int]] = [(1, 1), *(("all", size) for size in range(1, servers + 1))]
-    stopped = False
+    settings = [(acks, min_isr, unclean) for unclean in (False, True) for acks, min_isr in producers]
+    questions = [
+        (failure, {"servers": servers, "acks": acks, "min_isr": min_isr, "unclean": unclean, **more})
+        for acks, min_isr, unclean in settings
+        for failure, more in _COLUMNS
+    ]
+    answers = chain(_answers(questions, most_faults, options), repeat(UNKNOWN))
+    return [Row(*setting, next(answers), next(answers), next(answers)) for setting in settings]
 
-    def fewest(failure: str, bounds: Mapping[str, Bound]) -> int | str:
-        nonlocal stopped
-        for faults in range(1, most_faults + 1):
-            if stopped:
-                return UNKNOWN
-            checked = check("kafka-isr", bounds={**bounds, "faults": faults}, properties=[failure], options=options)
-            if checked.violated == failure:
-                return faults
-            stopped = checked.verdict != "holds"
-        return UNKNOWN if stopped else NONE
 
-    for unclean in (False, True):
-        for acks, min_isr in producers:
-            bounds: dict[str, Bound] = {"servers": servers, "acks": acks, "min_isr": min_isr, "unclean": unclean}
-            yield Row(
-                acks,
-                min_isr,
-                unclean,
-                fewest("acknowledged-lost", bounds),
-                fewest("acknowledged-lost", bounds | {"power": True}),
-                fewest("writes-stop", bounds | {"recover": False}),
-            )
+def _answers(questions: Sequence[tuple[str, Mapping[str, Bound]]], most: int, options: Options) -> list[int | str]:
+    """Up to the first that is unknown. The searches are small and bound by Python, so each core gets its own."""
+    workers, memory = shares(options)
+    watch = Watch(options)
+
+    def answer(number: int) -> int | str:
+        progress = None if is_forked() else options.progress
+        return _fewest(*questions[number], most, replace(options, workers=1, memory=memory, progress=progress))
+
+    numbers = range(len(questions))
+    later = forked_map(answer, numbers[1:], workers, lambda: watch.stop is not None)
+    with watch.catching_interrupt(), closing(later):
+        answers = chain([answer(0)], later)  # the first loads the kernels for all
+        return list(takewhile(lambda answer: answer != UNKNOWN and not watch.stop, answers))
+
+
+def _fewest(failure: str, bounds: Mapping[str, Bound], most: int, options: Options) -> int | str:
+    for faults in range(1, most + 1):
+        checked = check("kafka-isr", bounds={**bounds, "faults": faults}, properties=[failure], options=options)
+        if not checked:
+            return faults if checked.violated == failure else UNKNOWN
+    return NONE

@@ -2,9 +2,11 @@
 
 import pytest
 
+from model_check.engine.result import Options
 from model_check.subject import resolve
 from tests.support.plain_search import plain_search
 from zabkit.checking import check
+from zabkit.kafka_settings import NONE, UNKNOWN, rows
 
 
 @pytest.mark.parametrize(
@@ -31,3 +33,14 @@ def test_below_min_isr_only_acks_all_is_refused():
 def test_the_duel_is_a_loop_in_which_both_proposers_act():
     story = check("paxos", variant="folklore-P5").story
     assert {scene.actor for scene in story.scenes[story.loop :]} == {"a", "b", "bookkeeper"}
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_the_table_of_kafkas_settings_does_not_depend_on_workers(workers):
+    table = rows(servers=2, most_faults=1, options=Options(workers=workers))
+    clean = [(1, 1, False, 1, 1, NONE), ("all", 1, False, NONE, NONE, NONE), ("all", 2, False, NONE, NONE, 1)]
+    assert table == [*clean, *((acks, size, True, *faults) for acks, size, _, *faults in clean)]
+
+
+def test_a_search_that_does_not_finish_leaves_the_table_unknown():
+    assert {row[3:] for row in rows(2, 1, Options(time_limit=0))} == {(UNKNOWN,) * 3}

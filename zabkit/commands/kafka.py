@@ -20,7 +20,7 @@ def command(servers: int, faults: int, as_json: bool) -> int:
     from zabkit.views.searching import search_progress
 
     with search_progress() as progress:
-        table = list(rows(servers, faults, Options(progress=progress)))
+        table = rows(servers, faults, Options(progress=progress))
     finished = not any(UNKNOWN in row for row in table)
     if as_json:
         settings = [row._asdict() for row in table]

@@ -6,24 +6,8 @@ the controller learns of a crash only when the session expires. Comments name th
 
 from collections.abc import Iterable, Mapping
 
-from model_check.api import (
-    Actor,
-    BadBounds,
-    Bound,
-    Faults,
-    Network,
-    Send,
-    System,
-    Value,
-    Variant,
-    action,
-    always,
-    eventually,
-    fault,
-    model,
-    optional,
-    sometimes,
-)
+from model_check import api
+from model_check.api import Actor, Bound, Send, Value, action, always, fault, optional, sometimes
 
 CONTROLLER, PRODUCER = "controller", "producer"
 READ = "READ"
@@ -118,8 +102,8 @@ class Controller(Actor[Cluster]):
 
 class Lead(Value):
     start: int  # where this leader epoch begins in the log
-    fetched: tuple[int, ...]  # how far each broker's log is known to match
     committed: int = 0  # the high watermark
+    fetched: frozenset[tuple[str, int]] = frozenset()  # how far beyond it each follower's log is known to match
     unanswered: frozenset[int] = frozenset()
 
 
@@ -181,7 +165,7 @@ class Broker(Actor[Replica]):
                 send(sender, Records(state.log))
                 if sender not in view.isr and end >= max(lead.committed, lead.start):  # Partition.isFollowerInSync
                     send(CONTROLLER, ChangeIsr(view, view.isr | {sender}))
-                fetched = tuple(end if name == sender else old for name, old in self.positions(lead))
+                fetched = frozenset((dict(lead.fetched) | {sender: end}).items())
                 return self.commit(state.but(lead=lead.but(fetched=fetched)), send)
         return None
 
@@ -190,7 +174,7 @@ class Broker(Actor[Replica]):
             return state.but(view=view.but(isr=frozenset()), lead=None)  # only a leader uses the ISR
         if state.view and state.view.epoch == view.epoch:
             return state.but(view=view)
-        return state.but(view=view, lead=Lead(len(state.log), (0,) * len(self.first.isr)))
+        return state.but(view=view, lead=Lead(len(state.log)))
 
     def append(self, state: Replica, send: Send, view: Metadata, lead: Lead, record: int) -> Replica:
         """Partition.appendRecordsToLeader."""
@@ -206,15 +190,13 @@ class Broker(Actor[Replica]):
         view, lead = state.view, state.lead
         if not view or not lead:
             return state
-        ends = [end for name, end in self.positions(lead) if name in view.isr - {self.name}]
+        ends = [dict(lead.fetched).get(name, 0) for name in view.isr - {self.name}]
         committed = max(lead.committed, min([len(state.log), *ends]))
         done = lead.unanswered.intersection(state.log[:committed])
         for record in sorted(done):
             send(PRODUCER, Answer(record, ACKNOWLEDGED if len(view.isr) >= self.min_isr else NOT_ENOUGH_REPLICAS))
-        return state.but(lead=lead.but(committed=committed, unanswered=lead.unanswered - done))
-
-    def positions(self, lead: Lead) -> Iterable[tuple[str, int]]:
-        return zip(sorted(self.first.isr), lead.fetched, strict=True)
+        fetched = frozenset((name, end) for name, end in lead.fetched if end > committed)
+        return state.but(lead=Lead(lead.start, committed, fetched, lead.unanswered - done))
 
 
 def shared(one: Log, other: Log) -> int:
@@ -281,7 +263,7 @@ def refusal(refused: Mapping[str, bool]) -> bool:
     return refused[PRODUCER]
 
 
-@model("kafka-isr")
+@api.model("kafka-isr")
 def kafka_isr(
     servers: int = 3,
     txns: int = 1,
@@ -291,14 +273,14 @@ def kafka_isr(
     unclean: bool = False,
     power: bool = False,
     recover: bool = True,
-) -> System:
+) -> api.System:
     """A Kafka partition: what acks, min.insync.replicas, unclean election and a power failure lose or stop."""
     if acks not in (1, "all"):
-        raise BadBounds(f"acks must be 1 or all, not {acks}")
+        raise api.BadBounds(f"acks must be 1 or all, not {acks}")
     if faults == "any":
-        raise BadBounds("kafka-isr needs a count of faults, since each may begin a new epoch")
+        raise api.BadBounds("kafka-isr needs a count of faults, since each may begin a new epoch")
 
-    @eventually("writes-stop")
+    @api.eventually("writes-stop")
     def writable(partition: Partition, serving: Serving) -> bool:
         """There is a leader, and it accepts writes."""
         return any(acks == 1 or len(view.isr) >= min_isr for view, _, _ in current(partition, serving))
@@ -306,16 +288,16 @@ def kafka_isr(
     names = tuple(f"b{n}" for n in range(1, servers + 1))
     controller = Controller(CONTROLLER, names, unclean)
     brokers = [Broker(name, controller.start().partition, acks == "all", min_isr, power) for name in names]
-    return System(
+    return api.System(
         [Producer(PRODUCER, names, txns), *brokers, controller],
         [durable, writable, failover, alone, refusal],
-        Network.INSTANT,
-        Faults(faults, crash=names, recover=recover),
+        api.Network.INSTANT,
+        api.Faults(faults, crash=names, recover=recover),
     )
 
 
-def _setting(name: str, summary: str, breaks: str, **bounds: int | bool) -> Variant:
-    return Variant("kafka-isr", name, summary, Actor, breaks, bounds)
+def _setting(name: str, summary: str, breaks: str, **bounds: int | bool) -> api.Variant:
+    return api.Variant("kafka-isr", name, summary, Actor, breaks, bounds)
 
 
 MODELS = [kafka_isr]
