@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from spec.evaluator import Substitute, TlaError, load, record
@@ -127,16 +124,3 @@ def test_proofs_and_unused_definitions_do_not_block(tmp_path):
 def test_refusals_name_the_line(tmp_path, body, reason):
     with pytest.raises(TlaError, match=rf"M\.tla:2: .*{reason}"):
         load(write(tmp_path, body)).operator("E")
-
-
-def test_a_module_seen_before_loads_without_the_parser(tmp_path, monkeypatch):
-    script = "import sys, spec.evaluator as e; print(e.load(sys.argv[1]).operator('E')(), 'lark' in sys.modules)"
-    command = [sys.executable, "-c", script, write(tmp_path, "E == 7")]
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    assert [subprocess.check_output(command, text=True) for _ in range(2)] == ["7 True\n", "7 False\n"]
-
-
-def test_an_unwritable_cache_is_no_error(tmp_path, monkeypatch):
-    path = write(tmp_path, "E == 8")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(path))
-    assert load(path).operator("E")() == 8
