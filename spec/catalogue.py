@@ -40,3 +40,10 @@ def spec_hash(spec_dir: Path | None = None) -> str:
     """A digest of every module in the folder, the same under any line ending."""
     modules = sorted((spec_dir or SPEC_DIR).glob("*.tla"))
     return hashlib.sha256(b"".join(path.read_bytes().replace(b"\r", b"") for path in modules)).hexdigest()[:16]
+
+
+def provenance(spec_dir: Path | None = None) -> dict[str, str]:
+    """What someone needs to reproduce a cited result."""
+    from importlib.metadata import version
+
+    return {"version": version("zabkit"), "spec_hash": spec_hash(spec_dir)}

@@ -5,9 +5,22 @@ A module's text goes through `tokens` and `parser` (lark) to a syntax tree, thro
 `search` explores a spec as its `config` says. docs/tla.md lists what is supported.
 """
 
-from spec.evaluator.api import Quote, Spec, load
+from spec.evaluator.api import Call, Quote, Spec, load
 from spec.evaluator.errors import Place, TlaError
 from spec.evaluator.modules import Substitute
 from spec.evaluator.values import Fn, ModelValue, function, record, show
 
-__all__ = ["Fn", "ModelValue", "Place", "Quote", "Spec", "Substitute", "TlaError", "function", "load", "record", "show"]
+__all__ = [
+    "Call",
+    "Fn",
+    "ModelValue",
+    "Place",
+    "Quote",
+    "Spec",
+    "Substitute",
+    "TlaError",
+    "function",
+    "load",
+    "record",
+    "show",
+]

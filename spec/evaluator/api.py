@@ -1,8 +1,8 @@
 """A loaded spec, as the rest of the project uses it: plain Python values in and out."""
 
 import sys
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from spec.evaluator.program import FAILURES, Namespace, Program
 from spec.evaluator.resolver import Primitive
 from spec.evaluator.states import SAME, Initial, State, Updates, View, resolved
 from spec.evaluator.terms import Definition, Level
-from spec.evaluator.values import ModelValue, Value, swap_booleans
+from spec.evaluator.values import ModelValue, Value, show, swap_booleans
 
 RECURSION_LIMIT = 10_000
 _PROGRESS = "conjuncts passed"  # no variable has this name
@@ -27,6 +27,14 @@ class Quote(NamedTuple):
     file: Path
     line: int
     text: str
+
+
+class Call(NamedTuple):
+    action: str
+    args: tuple[Value, ...]
+
+    def __str__(self) -> str:
+        return f"{self.action}({', '.join(map(show, self.args))})"
 
 
 def _view(state: State) -> View:
@@ -50,6 +58,7 @@ class Spec:
     def __init__(self, model: Model, namespace: Namespace) -> None:
         self.model, self.namespace = model, namespace
         self.variables = tuple(model.variables)
+        self._runner = cache(self._compile)
 
     @cached_property
     def definitions(self) -> dict[str, Quote]:
@@ -74,13 +83,21 @@ class Spec:
 
         The action must give every variable a value, unless `partial` lets the others keep theirs.
         """
-        run = self._runner(name, "step")
+        self._runner(name, "step")  # refuses now what is not supported
+        return lambda state, *args: [new for _, new in self.successors(state, [Call(name, args)], partial)]
 
-        def successors(state: State, *args: Value) -> Any:
-            view = _view(state)
-            return run(view, {}, args, lambda ways: self._states(name, state, view, partial, ways))
+    def successors(
+        self, state: State, calls: Iterable[Call], partial: bool = False
+    ) -> Iterator[tuple[Call, dict[str, Value]]]:
+        """`action` for each of the calls, at less cost, since the state is converted only once."""
+        view = _view(state)
 
-        return successors
+        def states(ways: list[Updates]) -> list[dict[str, Value]]:
+            return self._states(call.action, state, view, partial, ways) if ways else []
+
+        for call in calls:
+            for new in self._runner(call.action, "step")(view, {}, call.args, states):
+                yield call, new
 
     def initial_states(self, name: str = "Init") -> list[dict[str, Value]]:
         empty = Initial()
@@ -104,7 +121,7 @@ class Spec:
     def is_action(self, name: str) -> bool:
         return self.model.definition(name).level == Level.ACTION
 
-    def _runner(self, name: str, mode: str) -> Callable[..., Any]:
+    def _compile(self, name: str, mode: str) -> Callable[..., Any]:
         definition = self.model.definition(name)
         function, arity = self.namespace.function(definition, mode), len(definition.parameters)
 
@@ -126,11 +143,15 @@ class Spec:
     def _states(
         self, name: str, state: State, view: State, partial: bool, ways: list[Updates]
     ) -> list[dict[str, Value]]:
+        states = []
         for updates in ways:
             if not partial and len(updates) < len(self.variables):
                 self.require_complete(name, self.model.definition(name).place, updates)
-        changes = ({key: resolved(view, key, new) for key, new in way.items() if new is not SAME} for way in ways)
-        return [{**state, **{key: swap_booleans(new) for key, new in change.items()}} for change in changes]
+            states.append(after := {**state})
+            for variable, new in updates.items():
+                if new is not SAME:
+                    after[variable] = swap_booleans(resolved(view, variable, new))
+        return states
 
 
 def load(

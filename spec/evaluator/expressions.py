@@ -8,8 +8,9 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
+from spec.evaluator.analysis import inputs, is_huge
 from spec.evaluator.errors import TlaError
-from spec.evaluator.frame import Frame, is_huge, tuple_of
+from spec.evaluator.frame import Frame, tuple_of
 from spec.evaluator.standard import BUILTINS
 from spec.evaluator.terms import Bound, Definition, Level, Pattern, Term, alias, names
 
@@ -137,7 +138,7 @@ class Expressions(Frame):
             case "call":
                 return self.named(term)
             case "let":
-                return self.value(self.let(term))
+                return self.value(self.eager_let(term))
             case "if":
                 return self.branch(term, self.value)
             case "'" if args[0].unfolded().kind == "variable":
@@ -162,6 +163,10 @@ class Expressions(Frame):
                 return f"frozenset({self.functions(term)})"
             case r"\cap" | "\\" if is_huge(args[1]) or (term.kind == r"\cap" and is_huge(args[0])):
                 return self.value(_as_filter(term))
+            case "\\" if args[1].kind == "set" and len(args[1].args) == 1:
+                return f"without({self.typed(args[0], 's')}, {self.value(args[1].args[0])})"
+            case "filter" | "map" | "function" if not self.remembering and (bound := inputs(term)):
+                return self.remember(bound, lambda: self.collect(term))
             case "filter" | "map" | "function":
                 return self.collect(term)
             case "CHOOSE":
@@ -270,7 +275,7 @@ class Expressions(Frame):
             case "ENABLED":
                 return self.enabled(args[0])
             case "let":
-                return self.test(self.let(term))
+                return self.test(self.eager_let(term))
             case "if":
                 return self.branch(term, self.test)
             case "call" if args or (not term.data.local and term.level > Level.CONSTANT):

@@ -7,6 +7,7 @@ comes to the same, except where `inlined` says otherwise.
     value, test   a TLA+ value, a Python bool      member, apply   whether it contains, or what it maps, a last argument
     once          a constant, computed once        lazy            a name in a LET, computed once for each state
     step, init    the ways to satisfy an action    explain         `step`, reporting each conjunct that it reaches
+    value_again, test_again   a recursion's later rounds, whose results are not worth remembering
 """
 
 import itertools
@@ -14,33 +15,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from spec.evaluator.analysis import is_huge, is_needed, recurs_once, worth_remembering
 from spec.evaluator.errors import TlaError
-from spec.evaluator.terms import BINDERS, Bound, Definition, Level, Pattern, Term
+from spec.evaluator.terms import Bound, Definition, Level, Pattern, Term
 from spec.evaluator.writer import Writer
 
-_HUGE = {"Nat", "Int", "STRING", "Seq", "SUBSET", "function_set", "record_set", r"\X"}
 _ATOM = re.compile(r"\w+|'\w*'")
-
-
-def is_huge(term: Term) -> bool:
-    """Whether the term may be a set that is infinite, or much larger than its parts."""
-    if term.kind == "call":
-        return not term.data.recursive and any(map(is_huge, [term.data.body, *term.args]))
-    if term.kind in (r"\cup", r"\cap", "\\", "filter", "if", "let", "UNION", "set", "map"):
-        return any(map(is_huge, term.args))
-    return term.kind in _HUGE
-
-
-def _worth_remembering(definition: Definition) -> bool:
-    """Whether it loops, and its arguments alone decide its value."""
-    if definition.local or definition.level > Level.CONSTANT or any(each.arity for each in definition.parameters):
-        return False
-    terms = [term for each in (definition, *definition.reach()) for term in each.body.walk()]
-    calls_python = any(term.kind == "given" and term.args for term in terms)
-    loops = definition.recursive or any(term.kind in (*BINDERS, "SelectSeq") for term in terms)
-    return bool(definition.parameters) and loops and not calls_python
 
 
 def tuple_of(codes: Sequence[str]) -> str:
@@ -53,10 +36,13 @@ class Frame(ABC):
     def __init__(self, out: Writer, unit: Callable[[Definition, str], str]) -> None:
         self.out, self.unit = out, unit
         self.state, self.updates = "s", "t"  # the Python names of the current state and of the next one's updates
-        self.names: dict[Bound, str] = {}
+        self.names: dict[Bound | Definition, str] = {}  # what has its value in a Python variable
         self.lets: dict[Definition, tuple[Writer, dict[str, str]]] = {}
         self.counter = itertools.count()
         self.constant: Term | None = None  # the one that this function computes, once
+        self.remembering = False  # whether what is being written runs only for a result that will be kept
+        self.top, self.tables = out.gap(), ""  # room for tables of results, and how their names begin
+        self.folding: Definition | None = None
 
     @abstractmethod
     def value(self, term: Term) -> str: ...
@@ -98,7 +84,25 @@ class Frame(ABC):
         with self.at(term):
             return self.atom(write()) if elsewhere else write()
 
+    def remember(self, inputs: Sequence[Bound], write: Callable[[], str]) -> str:
+        """Run what `write` writes only for values of the inputs that have not been met lately."""
+        table, values = self.tables + self.fresh(), [self.names[each] for each in inputs]
+        self.top.line(f"{table} = {{}}")
+        failed = " or ".join(f"type({value}) is Failed" for value in values)
+        key = self.store(f"None if {failed} else {tuple_of(values)}")
+        result = self.store(f"{table}.get({key})")
+        with self.out.section(f"if {result} is None"), self.using(remembering=True):
+            self.out.line(f"{result} = retain({table}, {key}, {write()})")
+        return result
+
     # Definitions
+
+    def define_unit(self, definition: Definition, mode: str, name: str) -> None:
+        self.tables = name
+        if mode.startswith(("value", "test")) and worth_remembering(definition) and recurs_once(definition):
+            self.folding = definition
+        self.remembering = mode == "once" or mode.endswith("_again")
+        self.define(definition, mode, name)
 
     def define(self, definition: Definition, mode: str, name: str) -> None:
         parameters = [self.bind(each) for each in definition.parameters]
@@ -112,18 +116,19 @@ class Frame(ABC):
             out.line(f"{name}_results = Results()")
         elif mode == "lazy":
             out.line(f"{name}_state = {name}_value = None")
-        elif mode in ("value", "test") and _worth_remembering(definition):
-            out.line("@remembered")
         elif mode == "value" and not definition.local and not parameters and definition.level == Level.STATE:
             out.line("@per_state")
         extra = [f"{name}_x"] if mode in ("member", "apply") else []
         header = f"def {name}({', '.join(['s', 't', *parameters, *extra])})"
         with out.section(header), self.at(body), self.using(state="s", updates="t"):
-            out.line(f"return {self.body(definition, mode, name)}")
+            write = partial(self.body, definition, mode.removesuffix("_again"), name)
+            remembered = mode in ("value", "test") and worth_remembering(definition)
+            out.line(f"return {self.remember(definition.parameters, write) if remembered else write()}")
 
     def function(self, definition: Definition, mode: str) -> str:
         if not definition.local:
-            return self.unit(definition, mode)
+            again = definition is self.folding and mode in ("value", "test")
+            return self.unit(definition, f"{mode}_again" if again else mode)
         gap, known = self.lets[definition]
         if mode not in known:
             known[mode] = self.fresh()
@@ -135,7 +140,16 @@ class Frame(ABC):
     def let(self, term: Term) -> Term:
         for definition in term.data:
             self.lets[definition] = self.out.gap(), {}
+            self.names.pop(definition, None)
         return term.args[0]
+
+    def eager_let(self, term: Term) -> Term:
+        """A closure costs more than most definitions do, so one that is sure to be needed is evaluated at once."""
+        body = self.let(term)
+        for definition in term.data:
+            if is_needed(definition, body):
+                self.names[definition] = self.atom(self.value(definition.body))
+        return body
 
     def inlined(self, term: Term, assigned: Level = Level.ACTION) -> Term | None:
         """A call as a LET, if an argument cannot be passed by value."""
@@ -170,6 +184,8 @@ class Frame(ABC):
 
     def named(self, term: Term) -> str:
         definition: Definition = term.data
+        if definition in self.names:
+            return self.names[definition]
         if term.unfolded().kind == "variable":
             return self.value(term.unfolded())
         if not term.args and not definition.local and definition.level == Level.CONSTANT:

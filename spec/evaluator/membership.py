@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from spec.evaluator.analysis import is_huge
 from spec.evaluator.expressions import Expressions
-from spec.evaluator.frame import is_huge
 from spec.evaluator.terms import Term
 
 

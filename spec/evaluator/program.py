@@ -55,7 +55,7 @@ class Program:
             needs.append(self.name(other, other_mode))
             return needs[-1]
 
-        Compiler(out, need).define(definition, mode, name)
+        Compiler(out, need).define_unit(definition, mode, name)
         lines, places = zip(*out.flattened(), strict=True)
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # such as for 1[2]
             return Unit(compile("\n".join(lines), name, "exec"), list(places), needs)

@@ -101,6 +101,12 @@ def subsets(elements: Set) -> Set:
     return frozenset(frozenset(subset) for size in sizes for subset in itertools.combinations(elements, size))
 
 
+@lru_cache(maxsize=1024)
+def without(elements: Set, element: Value) -> Set:
+    """A recursion over a set goes through the same subsets each time. The very same objects are quick to look up."""
+    return elements - {element}
+
+
 def union(sets: Set) -> Set:
     return frozenset().union(*[each if type(each) is frozenset else wrong(each, "a set") for each in sets])
 

@@ -8,7 +8,8 @@ import gc
 import threading
 import time
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -166,6 +167,18 @@ class _Search(threading.Thread):
             self.problem.spec.namespace.globals.clear()  # compiled code cannot go on without them
 
 
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Nearly all that a search allocates stays, so the garbage collector would go through it again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(100_000, 100, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+@rare_collections()
 def check(
     module: Path,
     config: Path | None = None,
@@ -181,8 +194,7 @@ def check(
     except RecursionError:
         raise TlaError(f"an expression in {module} is nested too deeply") from None
     memory = memory or int(psutil.virtual_memory().available * MEMORY_SHARE)
-    stopped, thresholds = None, gc.get_threshold()
-    gc.set_threshold(100_000, 100, 100)  # nearly all that a search allocates stays
+    stopped = None
     try:
         search.start()
         while not stopped and not search.done.wait(TICK):
@@ -196,7 +208,6 @@ def check(
     except KeyboardInterrupt:
         stopped = "it was interrupted"
     finally:
-        gc.set_threshold(*thresholds)
         if search.done.is_set():
             stopped = None
         search.cancel()

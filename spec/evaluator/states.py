@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from spec.evaluator.errors import Undefined
 from spec.evaluator.runtime import at, defines, fail, replace
-from spec.evaluator.values import Failed, Fn, Value
+from spec.evaluator.values import Fn, Value
 
-MAX_REMEMBERED = 4096  # results of one operator
+MAX_REMEMBERED = 4096  # results of one operator or loop
 SAME = object()  # the next value of an UNCHANGED variable
 
 State = Mapping[Any, Value]
@@ -107,21 +107,13 @@ class Results:
         return self.known
 
 
-def remembered(operator: Callable[..., Value]) -> Callable[..., Value]:
-    """For an operator that depends on nothing but its arguments."""
-    known: dict[tuple[Value, ...], Value] = {}
-
-    def call(state: State, updates: Updates, *args: Value) -> Value:
-        if Failed in map(type, args):
-            return operator(state, updates, *args)
-        result = known.get(args)
-        if result is None:
-            if len(known) >= MAX_REMEMBERED:
-                known.clear()
-            result = known[args] = operator(state, updates, *args)
-        return result
-
-    return call
+def retain(table: dict[tuple[Value, ...], Value], key: tuple[Value, ...] | None, result: Value) -> Value:
+    """The key is None if one of the inputs has no value."""
+    if key is not None:
+        if len(table) >= MAX_REMEMBERED:
+            table.clear()
+        table[key] = result
+    return result
 
 
 def per_state(definition: Callable[..., Value]) -> Callable[..., Value]:

@@ -25,6 +25,13 @@ from tests.evaluator.modules import evaluate, write
         (r"LET RECURSIVE F(_)  F(n) == n = 0 \/ (\E m \in {n - 1} : F(m) /\ m + 1 = n) IN <<F(3)>>", (True,)),
         (r"LET RECURSIVE S(_)  S(n) == IF n = 0 THEN 0 ELSE n + S(n - 1) IN S(2000)", 2001000),
         (r"LET a ++ b == a + 2 * b IN 1 ++ 2 ++ 3", 11),
+        (r"LET a == 1 \div 0  b == 2 IN b + (IF b = 2 THEN 1 ELSE a)", 3),
+        (
+            r"[n \in 1..2 |-> LET a == 10 * n  F(m) == {a + m + k : k \in {0}} IN <<F(1), F(2)>>]",
+            tuple((frozenset({n + 1}), frozenset({n + 2})) for n in (10, 20)),
+        ),
+        (r"LET F(S, a) == {a : k \in S} IN F({}, Head(<<>>)) = {}", True),
+        (r"LET F(G(_)) == [k \in {1} |-> G(k)] IN F(LAMBDA n : n) \o F(LAMBDA n : n + 1)", (1, 2)),
         (r"[<<1>> EXCEPT ![2] = 1 \div 0]", (1,)),
     ],
 )
@@ -100,3 +107,19 @@ def test_values_are_immutable_and_can_be_pickled():
 def test_other_python_values_are_refused(tmp_path, value):
     with pytest.raises(TlaError, match=r"not a TLA\+ value|is a sequence"):
         load(write(tmp_path, "Same(x) == x")).operator("Same")(value)
+
+
+def test_a_recursion_that_branches_computes_each_call_once(tmp_path):
+    body = r"""
+        RECURSIVE Twice(_), Looped(_), Hidden(_)
+        Twice(n) == IF n = 0 THEN 1 ELSE Twice(n - 1) + Twice(n - 1)
+        Looped(n) == n = 0 \/ \A k \in 1..2 : Looped(n - 1)
+        Hidden(n) == IF n = 0 THEN 1 ELSE LET F(k) == Hidden(n - 1) IN F(1) + F(2)
+        E == <<Twice(60), Looped(60), Hidden(60)>>
+    """
+    assert load(write(tmp_path, body)).operator("E")() == (2**60, True, 2**60)
+
+
+def test_a_loop_that_reads_the_state_is_run_again_in_another(tmp_path):
+    operator = load(write(tmp_path, r"VARIABLE x  F(a) == LET b == x IN [k \in {1} |-> a + b]")).operator("F")
+    assert [operator(1, state={"x": x}) for x in (1, 2)] == [(2,), (3,)]
