@@ -2,28 +2,27 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from conformance.conform import election, sessions, zab
-from conformance.conform.binding import (
-    Binding,
-    LocalStep,
-    State,
-    Unfinished,
-    actions_named,
-    every_call,
-    explain,
-    successors,
-)
+from conformance.conform.binding import Binding, Bounds, LocalStep, State, Unfinished
+from conformance.conform.explain import Explainer, actions_named, every_call
+from conformance.conform.workers import results
 from model_check.api.actor import BadModel
 from model_check.api.overrides import require_called
 from model_check.catalogue import BadRequest
 from refimpl.zab.election import Election
-from spec.catalogue import SPEC_DIR
+from spec.catalogue import SPEC_DIR, provenance
 from spec.evaluator import Fn, load, show
+from spec.evaluator.search import rare_collections
 
 BINDINGS = (election.BINDING, zab.BINDING, sessions.BINDING)
 
@@ -49,6 +48,7 @@ class Conformance:
     mismatch: Mismatch | None = None
     unfinished: str | None = None
     seconds: float = 0.0
+    provenance: dict[str, str] = field(default_factory=dict)
 
     @property
     def verdict(self) -> str:
@@ -59,28 +59,62 @@ class Conformance:
     def __bool__(self) -> bool:
         return self.verdict == "conforms"
 
+    def as_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        cited = fields.pop("provenance")
+        return {"verdict": self.verdict, **fields, **cited}
+
+
+@dataclass
+class Held:
+    """What came of one model. It depends on no other, so it is the same whichever worker finds it."""
+
+    actions: tuple[str, ...] = ()  # all that the spec has
+    steps: int = 0
+    taken: Counter[str] = field(default_factory=Counter)
+    mismatch: Mismatch | None = None
+    unfinished: str | None = None
+
 
 def conform(
-    spec_dir: Path | None = None,
+    spec_dir: Path | str | None = None,
     rules: type[Any] | None = None,
     bindings: Sequence[Binding] = BINDINGS,
     progress: Callable[[str, int], None] = lambda module, steps: None,
+    workers: int | None = None,
 ) -> Conformance:
     """Stops at the first mismatch. With `rules`, checks that subclass in place of the machine that it derives from."""
-    started, result = time.monotonic(), Conformance(replay_only=replay_only(spec_dir))
+    folder = Path(spec_dir or SPEC_DIR)
+    started, result = time.monotonic(), Conformance(replay_only=replay_only(folder), provenance=provenance(folder))
     machines = [binding.rules for binding in bindings] if rules is None else machines_of(rules)
     chosen = [(binding, machine) for binding in bindings for machine in machines if issubclass(machine, binding.rules)]
     if not chosen:
         result.unfinished = "these rules belong to no machine that has a spec"
-    for binding, machine in chosen:
-        try:
-            hold(binding, spec_dir, machine, result, progress)
-        except Unfinished as reason:
-            result.unfinished = str(reason)
-        if result.mismatch:
-            break
+    jobs = [partial(hold, binding, folder, machine, each) for binding, machine in chosen for each in binding.bounds()]
+    with closing(results(jobs, workers)) as outcomes:
+        for binding, _ in chosen:
+            add(result, binding.module, islice(outcomes, len(binding.bounds())), progress)
+            if result.mismatch:
+                break
     result.seconds = time.monotonic() - started
     return result
+
+
+def add(result: Conformance, module: str, models: Iterable[Held], progress: Callable[[str, int], None]) -> None:
+    actions, unfinished = set[str](), None
+    for held in models:
+        result.steps_checked += held.steps
+        result.actions_taken.update({f"{module}!{action}": count for action, count in held.taken.items()})
+        if held.mismatch:
+            result.mismatch = held.mismatch
+            return
+        actions.update(f"{module}!{action}" for action in held.actions)
+        unfinished = unfinished or held.unfinished
+        progress(module, result.steps_checked)
+    if unfinished or not actions:
+        result.unfinished = unfinished or f"no step was held to {module}.tla"
+    else:
+        result.actions_never_taken += sorted(actions - result.actions_taken.keys())
 
 
 def machines_of(rules: type[Any]) -> list[type[Any]]:
@@ -92,45 +126,41 @@ def machines_of(rules: type[Any]) -> list[type[Any]]:
     return [rules, *{getattr(rules, "election_rules", Election)} - {Election}]
 
 
-def hold(
-    binding: Binding, spec_dir: Path | None, rules: type[Any], result: Conformance, progress: Callable[[str, int], None]
-) -> None:
-    explained: set[Hashable] = set()
-    likely: dict[Hashable, dict[str, None]] = {}
-    actions: list[str] = []
-    for step in binding.steps(spec_dir, rules):
-        result.steps_checked += 1
-        progress(binding.module, result.steps_checked)
+@rare_collections()
+def hold(binding: Binding, spec_dir: Path, rules: type[Any], bounds: Bounds) -> Held:
+    try:
+        steps = binding.steps(spec_dir, rules, bounds)
+    except Unfinished as reason:
+        return Held(unfinished=str(reason))
+    held, explainer, explained = Held(), None, set[Hashable]()
+    for step in steps:
+        held.steps += 1
         if (key := step.key()) in explained:
             continue
-        actions = actions_named(step.spec, binding.choices)
-        run = explain(step, every_call(step, likely.get(step.kind, ())))
-        if run is None and (run := explain(step, every_call(step, actions))) is None:
-            result.mismatch = mismatch(binding, step)
-            return
+        if not explainer:
+            held.actions = actions_named(step.spec, binding.choices)
+            explainer = Explainer(held.actions)
+        if (run := explainer.explain(step)) is None:
+            held.mismatch = mismatch(binding.module, step, held.actions)
+            break
         explained.add(key)
-        result.actions_taken.update(f"{binding.module}!{call.action}" for call in run)
-        likely.setdefault(step.kind, {}).update(dict.fromkeys(call.action for call in run))
-    if not actions:
-        raise Unfinished(f"no step was held to {binding.module}.tla")
-    names = (f"{binding.module}!{action}" for action in actions)
-    result.actions_never_taken += [name for name in names if name not in result.actions_taken]
+        for call in run:
+            held.taken[call.action] += 1
+    return held
 
 
-def replay_only(spec_dir: Path | None) -> list[str]:
+def replay_only(spec_dir: Path) -> list[str]:
     """The actions that environment.tla adds: things that happen to real clusters, and that the core never does."""
-    path = (spec_dir or SPEC_DIR) / "environment.tla"
+    path = spec_dir / "environment.tla"
     spec = load(path, {"Server": frozenset(), "Voter": frozenset(), "IsQuorum": lambda *_: False})
     return [name for name, quote in spec.definitions.items() if quote.file.name == path.name and spec.is_action(name)]
 
 
-def mismatch(binding: Binding, step: LocalStep) -> Mismatch:
-    calls = every_call(step, actions_named(step.spec, binding.choices))
-    allowed = {str(call): changes(step.before, new) for call, new in successors(step.spec, calls, step.before)}
+def mismatch(module: str, step: LocalStep, actions: Iterable[str]) -> Mismatch:
+    successors = step.spec.successors(step.before, every_call(step, actions), step.partial)
+    allowed = {str(call): changes(step.before, new) for call, new in successors}
     allowed = {call: changed for call, changed in allowed.items() if changed}
-    return Mismatch(
-        binding.module, str(step.state), str(step.input), str(step.did), changes(step.before, step.after), allowed
-    )
+    return Mismatch(module, str(step.state), str(step.input), str(step.did), changes(step.before, step.after), allowed)
 
 
 def changes(old: State, new: State) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from conformance.conform.binding import Binding, LocalStep, State, explore
+from conformance.conform.binding import Binding, Bounds, LocalStep, State, explore
 from model_check.models import election, zab
 from model_check.models.cluster import stated
 from model_check.models.cluster.setup import Setup
@@ -61,36 +61,35 @@ def mapped(spec: Spec, rules: Election, before: Elector, input: ElectionInput | 
             "mail": tuple(tuple(last.get((i, j), frozenset()) for j in members) for i in members),
         }
 
-    domains: dict[str, Any] = {"i": [sid]}
+    domains: dict[str, Any] = {"i": (sid,)}
     match input:
         case Ballot(sender, n):
-            domains |= {"j": [sender], "n": [notification(n)]}
+            domains |= {"j": (sender,), "n": (notification(n),)}
         case Look(epoch, zxid):
-            domains |= {"epoch": [epoch], "zxid": [stated.zxid(zxid)]}
+            domains |= {"epoch": (epoch,), "zxid": (stated.zxid(zxid),)}
         case StartServing(epoch):
-            domains |= {"epoch": [epoch]}
+            domains |= {"epoch": (epoch,)}
     start = {**state(before, []), "cast": spec.operator("NoneCast")()}
     kind = type(input), after.state, *map(type, effects)
     end = state(after if isinstance(input, Halt) else as_told(before, after, effects), effects)
     return LocalStep(spec, start, end, domains, (sid, before), input, (after, effects), kind)
 
 
-def steps(spec_dir: Path | None, rules: type[Election]) -> Iterator[LocalStep]:
+def steps(spec_dir: Path | None, rules: type[Election], bounds: Bounds) -> Iterator[LocalStep]:
     taken: dict[tuple[int, Elector, ElectionInput | Halt], None] = {}
 
     def step(self: Election, e: Elector, input: ElectionInput) -> tuple[Elector, Out]:
-        taken.update(dict.fromkeys([(self.sid, e, input), (self.sid, e, Halt())]))
+        taken[self.sid, e, input] = taken[self.sid, e, Halt()] = None
         return rules.step(self, e, input)
 
     watched = type("Watched", (rules,), {"step": step})
-    peer_rules = type("WatchedPeer", (Peer,), {"election_rules": watched})
-    for bounds in [*ALONE, WITH_ZAB]:
-        taken.clear()
-        build, built_on = (zab.build, peer_rules) if bounds is WITH_ZAB else (election.build, watched)
-        explore(build(built_on, spec_dir, **bounds))
-        ensemble = Setup(**bounds).ensemble
-        spec = stated.load_spec("fle", ensemble, spec_dir)
-        yield from (mapped(spec, rules(sid, ensemble), e, input) for sid, e, input in taken)
+    if bounds is WITH_ZAB:
+        explore(zab.build(type("WatchedPeer", (Peer,), {"election_rules": watched}), spec_dir, **bounds))
+    else:
+        explore(election.build(watched, spec_dir, **bounds))
+    ensemble = Setup(**bounds).ensemble
+    spec = stated.load_spec("fle", ensemble, spec_dir)
+    return (mapped(spec, rules(sid, ensemble), e, input) for sid, e, input in taken)
 
 
-BINDING = Binding("fle", ("Next", "Step", "Receive"), Election, steps)
+BINDING = Binding("fle", ("Next", "Step", "Receive"), Election, lambda: [*ALONE, WITH_ZAB], steps)

@@ -5,11 +5,11 @@ messages and denials go to the outbox, a Reject marks its connection, and the ti
 ones. The spec has one action for each input, so doing nothing conforms only where that action does nothing.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from conformance.conform.binding import Binding, LocalStep, State, explore
+from conformance.conform.binding import Binding, Bounds, LocalStep, State, explore
 from model_check.models import sessions
 from model_check.models.service import facts
 from refimpl.zab import sessions_events as ev
@@ -23,14 +23,9 @@ BOUNDS: list[dict[str, Any]] = [
 ]
 
 
-class OneServer(Spec):
-    """A server's actions set only `server` and `outbox`, and leave the other variables to the surroundings."""
-
-    def action(self, name: str, partial: bool = True) -> Callable[..., list[dict[str, Any]]]:
-        return super().action(name, partial=partial)
-
-
 class OneAction(LocalStep):
+    partial = True  # a server's actions set only `server` and `outbox`
+
     def passes(self, stops: int, old: State, new: State) -> int | None:
         return None if stops else 1
 
@@ -85,23 +80,20 @@ def image(state: SessionState, effects: tuple[ev.Effect, ...], servers: int) -> 
 def mapped(spec: Spec, rules: Sessions, servers: int, before: SessionState, input: ev.Input) -> LocalStep:
     after, effects = rules.step(before, input)
     start = image(before, (), servers)
-    domains: dict[str, Any] = {"i": [before.server], "m": [message(before, input)]}
-    return OneAction(spec, start, image(after, effects, servers), domains, before, input, (after, effects), type(input))
+    domains, kind = {"i": (before.server,), "m": (message(before, input),)}, (type(input),)
+    return OneAction(spec, start, image(after, effects, servers), domains, before, input, (after, effects), kind)
 
 
-def steps(spec_dir: Path | None, rules: type[Sessions]) -> Iterator[LocalStep]:
+def steps(spec_dir: Path | None, rules: type[Sessions], bounds: Bounds) -> Iterator[LocalStep]:
     taken: dict[tuple[SessionState, ev.Input], None] = {}
 
     def step(self: Sessions, state: SessionState, input: ev.Input) -> Outcome:
         taken[state, input] = None
         return rules.step(self, state, input)
 
-    for bounds in BOUNDS:
-        taken.clear()
-        explore(sessions.build(type("Watched", (rules,), {"step": step}), spec_dir, **bounds))
-        whole = facts.load_spec(bounds["servers"], bounds["clients"], spec_dir)
-        spec = OneServer(whole.model, whole.namespace)
-        yield from (mapped(spec, rules(), bounds["servers"], state, input) for state, input in taken)
+    explore(sessions.build(type("Watched", (rules,), {"step": step}), spec_dir, **bounds))
+    spec = facts.load_spec(bounds["servers"], bounds["clients"], spec_dir)
+    return (mapped(spec, rules(), bounds["servers"], state, input) for state, input in taken)
 
 
-BINDING = Binding("session", ("React",), Sessions, steps)
+BINDING = Binding("session", ("React",), Sessions, lambda: BOUNDS, steps)

@@ -10,11 +10,11 @@ epoch and zxid with which a server stands for election.
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, cast
 
-from conformance.conform.binding import Binding, LocalStep, State, Unfinished, explore
+from conformance.conform.binding import Binding, Bounds, Domains, LocalStep, State, Unfinished, explore
 from model_check.models import zab as models
 from model_check.models.cluster import stated
 from model_check.models.cluster.host import History, Host, Node, Out, Witnessed
@@ -27,6 +27,8 @@ from refimpl.zab.state import Leading, Learning, Phase
 from refimpl.zab.zxid import UNKNOWN_ZXID
 from spec.evaluator import Spec, function, record
 
+Queues = tuple[tuple[Hashable, ...], ...]  # net[i]: what is on its way to each server
+
 COMMON = {"servers": 3, "observers": 0, "txns": 1, "epochs": 2, "faults": "any", "writes": "fine"}
 EXPLORED: list[dict[str, Any]] = [
     {**COMMON, "txns": 2},
@@ -37,6 +39,9 @@ EXPLORED: list[dict[str, Any]] = [
     {**COMMON, "history": 1, "txns": 2, "faults": 1, "writes": "coarse"},  # a fork within the leader's window
     {**COMMON, "epochs": 4, "faults": 2, "writes": "sync"},  # TRUNC below a snapshot
 ]
+
+
+history = lru_cache(maxsize=4096)(stated.history)
 
 
 @lru_cache(maxsize=1024)
@@ -70,13 +75,14 @@ def server(node: Node, sid: int) -> Any:
     return record(
         acceptedEpoch=disk.accepted_epoch,
         currentEpoch=disk.current_epoch,
-        history=stated.history(disk.history),
-        memory=stated.history(applied + unapplied),
+        history=history(disk.history),
+        memory=history(applied + unapplied),
         applied=len(applied),
         **fields,
     )
 
 
+@lru_cache(maxsize=4096)
 def message(m: say.ToLeader | say.ToLearner) -> tuple[Hashable, ...]:
     fields: dict[str, Any] = {}
     match m:
@@ -91,7 +97,7 @@ def message(m: say.ToLeader | say.ToLearner) -> tuple[Hashable, ...]:
         case say.Trunc(zxid) | say.Ack(zxid) | say.Commit(zxid):
             fields = {"zxid": stated.zxid(zxid)}
         case say.Snap(_, image):
-            fields = {"history": stated.history(cast(History, image))}
+            fields = {"history": history(cast(History, image))}
         case say.Proposal(txn) | say.Inform(txn):
             fields = {"txn": stated.txn(txn)}
     return (record(type=type(m).__name__.upper(), **fields),)
@@ -115,7 +121,11 @@ class ServerStep(LocalStep):
         if disk != on_disk(old["server"][i]):
             return stops + 1 if self.stops[stops : stops + 1] == ((disk, sent),) else None
         goal = self.stops[stops][1] if stops < len(self.stops) else self.after["net"][i]
-        return stops if all(so_far == whole[: len(so_far)] for so_far, whole in zip(sent, goal, strict=True)) else None
+        return (
+            stops
+            if sent == goal or all(so_far == whole[: len(so_far)] for so_far, whole in zip(sent, goal, strict=True))
+            else None
+        )
 
     def is_done(self, stops: int, state: State) -> bool:
         return stops == len(self.stops) and super().is_done(stops, state)
@@ -130,27 +140,27 @@ class Mapper:
         self.members = zab.ensemble.members
         self.spec = spec
         self.past = stated.Past(spec)
+        self.witness = cache(self.past.react)
+        self.silent: tuple[Queues, ...] = (((),) * len(self.members),) * len(self.members)
 
-    def state(self, node: Node, leader: int, arriving: Input | None, out: Out) -> State:
-        net: dict[tuple[int, int], tuple[Hashable, ...]] = {(i, j): () for i in self.members for j in self.members}
-        past = self.past.initial
-        for event in [arriving, *out]:
-            match event:
-                case FromLeader(m):
-                    net[leader, self.sid] += message(m)
-                case FromLearner(learner, m):
-                    net[learner, self.sid] += message(m)
-                case do.ToTheLeader(m):
-                    net[self.sid, leader] += message(m)
-                case do.Send(learner, m):
-                    net[self.sid, learner] += message(m)
-                case _ if isinstance(event, Witnessed):
-                    past = self.past.react(past, event).value
-        return {
-            "server": tuple(server(node, i) if i == self.sid else 0 for i in self.members),
-            "net": tuple(tuple(net[i, j] for j in self.members) for i in self.members),
-            "past": past,
-        }
+    def state(self, node: Node, leader: int, arriving: Input | do.Halt | None, out: Out) -> State:
+        net, past = [*self.silent], self.past.initial
+        net[self.sid - 1] = self.sent(leader, out)
+        if isinstance(arriving, FromLeader | FromLearner):
+            sender = leader if isinstance(arriving, FromLeader) else arriving.learner
+            net[sender - 1] = tuple([message(arriving.message) if j == self.sid else () for j in self.members])
+        for event in out:
+            if isinstance(event, Witnessed):
+                past = self.witness(past, event).value
+        servers = tuple([server(node, i) if i == self.sid else 0 for i in self.members])
+        return {"server": servers, "net": tuple(net), "past": past}
+
+    def sent(self, leader: int, out: Out) -> Queues:
+        queues = [*self.silent[0]]
+        for effect in out:
+            if isinstance(effect, do.ToTheLeader | do.Send):
+                queues[(effect.learner if isinstance(effect, do.Send) else leader) - 1] += message(effect.message)
+        return tuple(queues)
 
     def step(self, before: Node, input: Input | do.Halt) -> ServerStep:
         host, out, stops = self.host, Out(), []
@@ -160,29 +170,29 @@ class Mapper:
             node = host.write(before) if isinstance(input, Logged) else host.give(before, input)
         did = node.todo
         leader = next((n.server.role.leader for n in (before, node) if isinstance(n.server.role, Learning)), self.sid)
-        start = self.state(before, leader, None if isinstance(input, do.Halt) else input, [])
+        start = self.state(before, leader, input, [])
         disk = on_disk(start["server"][self.sid - 1])
         while True:
             if (now := on_disk(server(node, self.sid))) != disk:
-                stops.append((disk := now, self.state(node, leader, None, out)["net"][self.sid - 1]))
+                stops.append((disk := now, self.sent(leader, out)))
             node = host.run_to_write(node, out)
             if not node.todo:
                 break
             node = host.write(node)
         end = self.state(node, leader, None, out)
-        kind = type(getattr(input, "message", input)), *map(type, did)
+        kind = type(getattr(input, "message", input)), len(stops), *map(type, did)
         domains = self.domains(start, end)
         return ServerStep(self.spec, start, end, domains, (self.sid, before), input, did, kind, self.sid, tuple(stops))
 
-    def domains(self, start: State, end: State) -> dict[str, Any]:
+    def domains(self, start: State, end: State) -> Domains:
         memory = max((state["server"][self.sid - 1]["memory"] for state in (end, start)), key=len)
         return {
-            "i": [self.sid],
-            "j": [j for j in self.members if j != self.sid],
+            "i": (self.sid,),
+            "j": tuple([j for j in self.members if j != self.sid]),
             "mode": ("DIFF", "TRUNC", "SNAP"),
-            "n": range(len(memory) + 1),
+            "n": tuple(range(len(memory) + 1)),
             "txn": memory[-1:],
-            "zxid": [txn["zxid"] for txn in memory],
+            "zxid": tuple([txn["zxid"] for txn in memory]),
         }
 
 
@@ -193,7 +203,7 @@ class Watched(Host):
 
     def give(self, node: Node, input: Input) -> Node:
         if not node.todo and not isinstance(input, Logged):
-            self.taken.update(dict.fromkeys([(self.zab, node, input), (self.zab, node, do.Halt())]))
+            self.taken[self.zab, node, input] = self.taken[self.zab, node, do.Halt()] = None
         return super().give(node, input)
 
     def write(self, node: Node) -> Node:
@@ -202,16 +212,15 @@ class Watched(Host):
         return super().write(node)
 
 
-def steps(spec_dir: Path | None, rules: type[Zab]) -> Iterator[LocalStep]:
+def steps(spec_dir: Path | None, rules: type[Zab], bounds: Bounds) -> Iterator[LocalStep]:
     if hasattr(rules, "host"):
         raise Unfinished("this variant brings its own host, for which there is no mapping")
-    for bounds in EXPLORED:
-        taken: dict[tuple[Zab, Node, Input | do.Halt], None] = {}
-        host = type("Watched", (Watched,), {"taken": taken})
-        explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds))
-        spec = stated.load_spec("zab", Setup(**bounds).ensemble, spec_dir)
-        mappers = {zab: Mapper(zab, spec) for zab in {zab for zab, _, _ in taken}}
-        yield from (mappers[zab].step(node, input) for zab, node, input in taken)
+    taken: dict[tuple[Zab, Node, Input | do.Halt], None] = {}
+    host = type("Watched", (Watched,), {"taken": taken})
+    explore(models.build(type(rules.__name__, (rules,), {"host": host}), spec_dir, **bounds))
+    spec = stated.load_spec("zab", Setup(**bounds).ensemble, spec_dir)
+    mappers = {zab: Mapper(zab, spec) for zab in {zab for zab, _, _ in taken}}
+    return (mappers[zab].step(node, input) for zab, node, input in taken)
 
 
-BINDING = Binding("zab", ("Next", "Step"), Zab, steps)
+BINDING = Binding("zab", ("Next", "Step"), Zab, lambda: EXPLORED, steps)

@@ -1,5 +1,7 @@
 """`zab conform`, on smaller models than it explores by default."""
 
+import signal
+
 import pytest
 
 from conformance.conform import election
@@ -26,7 +28,7 @@ def small(monkeypatch):
 def test_the_code_conforms_and_takes_every_action():
     ran = zab("conform", "--json")
     assert (ran.code, ran.json["verdict"], ran.json["actions_never_taken"]) == (0, "conforms", [])
-    assert ran.json["steps_checked"] > 10_000
+    assert ran.json["steps_checked"] > 100_000
     assert "LoseDisk" in ran.json["replay_only"]
 
 
@@ -81,7 +83,7 @@ class TellsZabNothing(Election):
     ],
 )
 def test_a_change_to_the_code_is_rejected(small, rules, input):
-    result = conform(rules=rules)
+    result = conform(rules=rules, workers=1)
     assert result.verdict == "violates"
     assert input in result.mismatch.input
 
@@ -94,7 +96,7 @@ class CutsIntoASnapshot(Zab):
 @pytest.mark.parametrize(("rules", "input"), [(DiffWithinRange, "AckEpoch"), (CutsIntoASnapshot, "NewLeader")])
 def test_the_rare_cases_of_sync_are_reached(monkeypatch, rules, input):
     monkeypatch.setattr(broadcast, "EXPLORED", [bounds for bounds in broadcast.EXPLORED if bounds["faults"] != "any"])
-    assert input in conform(rules=rules).mismatch.input
+    assert input in conform(rules=rules, workers=1).mismatch.input
 
 
 def test_a_misspelt_rule_gets_no_verdict():
@@ -121,3 +123,53 @@ def test_an_action_that_the_code_never_takes_is_named(small):
 
 def test_a_spec_that_does_not_parse_is_refused(small, tmp_path):
     assert "fle.tla" in refusal("conform", "--spec", edited(tmp_path, "fle", r"Down == ", "Down == ) "))
+
+
+@pytest.mark.parametrize("rules", [Zab, EpochFirst])
+def test_the_result_does_not_depend_on_the_number_of_workers(monkeypatch, rules):
+    monkeypatch.setattr(broadcast, "EXPLORED", [{**broadcast.COMMON, "servers": n, "epochs": 1} for n in (2, 1, 2)])
+    alone, shared = (conform(rules=rules, workers=workers).as_json() | {"seconds": 0} for workers in (1, 3))
+    assert alone == shared
+    assert alone["steps_checked"] > 100 and alone["spec_hash"]
+
+
+def test_a_step_is_judged_anew_under_other_members(monkeypatch, tmp_path):
+    voters, observer = {"servers": 2}, {"servers": 1, "observers": 1}
+    spec_dir = edited(
+        tmp_path, "zab", r'server\[i\].phase # "election"', r'server[i].phase # "election" /\ i \in Voter'
+    )
+    monkeypatch.setattr(broadcast, "EXPLORED", [{**broadcast.COMMON, **each} for each in (voters, observer)])
+    mismatch = conform(str(spec_dir), Zab, workers=1).mismatch
+    assert (mismatch.input, "GATHER" in mismatch.state) == ("LeaderLost()", True)  # as voter 2 did in the first model
+
+
+def test_ctrl_c_in_a_search_ends_the_whole_check(small):
+    class Interrupted(Zab):
+        def on_leader_info(self, s, epoch, out):
+            if not pressed:
+                pressed.append(signal.raise_signal(signal.SIGINT))
+            return super().on_leader_info(s, epoch, out)
+
+    pressed = []
+    with pytest.raises(KeyboardInterrupt):
+        conform(rules=Interrupted, workers=1)
+
+
+def test_a_variant_is_taken_from_a_file(small, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        """
+from model_check.api import Variant
+from refimpl.zab.core import Zab
+
+class Hasty(Zab):
+    def may_commit(self, acked):
+        return len(acked) >= 1
+
+VARIANTS = [Variant("broadcast", "hasty", "One ack commits.", Hasty, breaks=None)]
+"""
+    )
+    ran = zab("conform", file, "--json")
+    assert (ran.code, ran.json["mismatch"]["module"]) == (1, "zab")
+    assert "no such file" in refusal("conform", tmp_path / "absent.py")
+    assert "--variant" in refusal("conform", "hasty")

@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn
+from rich.progress import Progress
 
 from conformance.conform.check import Conformance, Mismatch
-from zabkit.views.page import Page, counted
+from conformance.words import counted
+from zabkit.views.page import Page
 
 
 @contextmanager
 def watching() -> Iterator[Callable[[str, int], None]]:
+    """It draws only when told, since a process that forks workers must have no thread that could hold a lock."""
     console = Console(stderr=True)
-    columns = SpinnerColumn(), "{task.description}", "{task.completed:,} steps"
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as display:
+    columns = "{task.description}", "{task.completed:,} steps"
+    with Progress(
+        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    ) as display:
         task = display.add_task("exploring")
-        yield lambda module, steps: display.update(task, description=f"{module}.tla", completed=steps)
+        yield lambda module, steps: display.update(task, description=f"{module}.tla", completed=steps, refresh=True)
 
 
 def print_conformance(result: Conformance) -> None:

@@ -1,0 +1,75 @@
+"""Finds the run of a spec that does what a step of the code did.
+
+The spec's actions are smaller than the code's steps: a step conforms if a run of that server's actions leads from the
+image of the state before to the image of the state after. The empty run counts. To try every action at every point is
+slow, so the actions that explained steps of the same kind are tried first. That only decides how soon a run is found.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+
+from conformance.conform.binding import Kind, LocalStep, State
+from spec.evaluator import Call, Spec
+
+LONGEST = 16  # actions in a run
+
+Run = tuple[Call, ...]
+Plan = tuple[tuple[str, ...], ...]  # for each point of a run, the actions to try there
+
+
+def actions_named(spec: Spec, choices: Sequence[str]) -> tuple[str, ...]:
+    words = {word for choice in choices for word in re.findall(r"\w+", spec.definitions[choice].text)}
+    return tuple(sorted(word for word in words - set(choices) if word in spec.definitions and spec.is_action(word)))
+
+
+def every_call(step: LocalStep, actions: Iterable[str]) -> list[Call]:
+    definitions, domains = step.spec.definitions, step.domains
+    return [
+        Call(action, args)
+        for action in actions
+        for args in product(*[domains.get(name, ()) for name in definitions[action].parameters])
+    ]
+
+
+def search(step: LocalStep, plan: Plan) -> Run | None:
+    """A shortest run within the plan that does what the code did."""
+    level: list[tuple[int, State, Run]] = [(0, step.before, ())]
+    seen = {(0, *step.before.values())}
+    for actions in plan:
+        calls, earlier, level = every_call(step, actions), level, []
+        for stops, state, run in earlier:
+            for call, new in step.spec.successors(state, calls, step.partial):
+                if (passed := step.passes(stops, state, new)) is None:
+                    continue
+                if step.is_done(passed, new):
+                    return (*run, call)
+                if (key := (passed, *new.values())) not in seen:
+                    seen.add(key)
+                    level.append((passed, new, (*run, call)))
+        if not level:
+            break
+    return None
+
+
+class Explainer:
+    def __init__(self, actions: tuple[str, ...]) -> None:
+        self.actions = actions
+        self.worked: dict[Kind, list[Plan]] = {}  # by kind of step, the latest first
+
+    def explain(self, step: LocalStep) -> Run | None:
+        if step.is_done(0, step.before):
+            return ()
+        worked = self.worked.setdefault(step.kind, [])
+        run = next(filter(None, (search(step, plan) for plan in self.plans(step.kind))), None)
+        if run:
+            plan = tuple([(call.action,) for call in run])
+            worked[:] = [plan, *(other for other in worked if other != plan)]
+        return run
+
+    def plans(self, kind: Kind) -> Iterator[Plan]:
+        """From the narrowest to the one that leaves out nothing."""
+        yield from self.worked[kind]
+        akin = [plan for other, plans in self.worked.items() if other[0] == kind[0] for plan in plans]
+        yield (tuple(sorted({action for plan in akin for [action] in plan})),) * LONGEST
+        yield (self.actions,) * LONGEST
