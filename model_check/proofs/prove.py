@@ -1,16 +1,19 @@
 """Puts the claims to Z3."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import z3
 
 from model_check.catalogue import unknown
 from model_check.proofs import induction, quorums, sessions, zxids
 from model_check.proofs.claim import Claim, Expected, Obligation
+from spec.catalogue import provenance
 
+Result = Literal["proved", "refuted", "unknown"]
 CLAIMS: dict[str, Claim] = {
     claim.id: claim for module in (zxids, quorums, sessions, induction) for claim in module.CLAIMS
 }
@@ -20,7 +23,7 @@ CLAIMS: dict[str, Claim] = {
 class Outcome:
     id: str
     expected: Expected
-    result: Literal["proved", "refuted", "unknown"]
+    result: Result
     sentence: str
     assumes: str
     not_covered: str
@@ -43,21 +46,27 @@ class Proofs:
     def __bool__(self) -> bool:
         return self.verdict == "holds"
 
+    def as_json(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, **msgspec.to_builtins(self), **provenance()}
+
 
 def find(id: str) -> Claim:
     if id not in CLAIMS:
-        raise unknown("claim", id, CLAIMS)
+        raise unknown("claim", id, CLAIMS, see="zab prove")
     return CLAIMS[id]
 
 
-def prove(ids: Collection[str] = (), *, seed: int = 0, time_limit: float = 60) -> Proofs:
+def prove(ids: str | Collection[str] = (), *, seed: int = 0, time_limit: float = 60) -> Proofs:
     """Decide these claims, or all. `time_limit` is in seconds, for each question put to the solver."""
     prover = Prover(seed, time_limit)
-    return Proofs([prover.decide(claim) for claim in [find(id) for id in ids] or CLAIMS.values()])
+    chosen = [find(ids)] if isinstance(ids, str) else [find(id) for id in ids]
+    return Proofs([prover.decide(claim) for claim in chosen or CLAIMS.values()])
 
 
-def unknown_because(why: str) -> dict[str, Any]:
-    return {"result": "unknown", "why": why}
+class Finding(NamedTuple):
+    result: Result
+    why: str | None = None
+    counterexample: Mapping[str, int] = {}
 
 
 class Prover:
@@ -72,7 +81,10 @@ class Prover:
             solver = z3.Solver()
             solver.set(random_seed=self.seed, timeout=max(1, round(self.time_limit * 1000)))
             solver.add(formula)
-            self.answers[formula] = solver.check(), solver
+            answer = solver.check()
+            if answer == z3.unknown and "interrupted" in solver.reason_unknown():  # Z3 catches Ctrl-C itself
+                raise KeyboardInterrupt
+            self.answers[formula] = answer, solver
         return self.answers[formula]
 
     def decide(self, claim: Claim) -> Outcome:
@@ -80,27 +92,26 @@ class Prover:
         try:
             obligations = list(claim.obligations())
         except Exception as error:  # the code under proof was changed, and now does what a term cannot
-            obligations, found = [], unknown_because(f"the code cannot be run on terms: {error!r}")
+            obligations, found = [], Finding("unknown", f"the code cannot be run on terms: {error!r}")
         else:
-            found = next(filter(None, map(self.failure, obligations)), {"result": "proved"})
-        told = claim.sentence, claim.assumes, claim.not_covered
-        return Outcome(
-            claim.id, claim.expected, found.pop("result"), *told, len(obligations), time.monotonic() - started, **found
-        )
+            found = next(filter(None, map(self.failure, obligations)), Finding("proved"))
+        told, seconds = (claim.sentence, claim.assumes, claim.not_covered), time.monotonic() - started
+        result, why, counterexample = found
+        return Outcome(claim.id, claim.expected, result, *told, len(obligations), seconds, why, dict(counterexample))
 
-    def failure(self, obligation: Obligation) -> dict[str, Any] | None:
+    def failure(self, obligation: Obligation) -> Finding | None:
         answer, solver = self.ask(obligation.counterexample)
         if answer == z3.sat and obligation.inputs:
             values = {str(input): solver.model().eval(input, model_completion=True) for input in obligation.inputs}
             signed = {name: v.as_signed_long() if z3.is_bv(v) else v.as_long() for name, v in values.items()}
-            return {"result": "refuted", "counterexample": signed}
+            return Finding("refuted", counterexample=signed)
         if answer == z3.sat:
             # The state that breaks an induction may be one that is never reached.
-            return unknown_because(f"the proof does not close at: {obligation.name}")
+            return Finding("unknown", f"the proof does not close at: {obligation.name}")
         if answer != z3.unsat:
-            return unknown_because(f"the solver gave up ({solver.reason_unknown()}) at: {obligation.name}")
+            return Finding("unknown", f"the solver gave up ({solver.reason_unknown()}) at: {obligation.name}")
         if self.ask(obligation.premise)[0] != z3.sat:
-            return unknown_because(f"the assumptions were not shown to be satisfiable at: {obligation.name}")
+            return Finding("unknown", f"the assumptions were not shown to be satisfiable at: {obligation.name}")
         return None
 
 

@@ -1,3 +1,7 @@
+import os
+import signal
+import threading
+
 import pytest
 import z3
 
@@ -21,7 +25,7 @@ def test_every_claim_comes_out_as_expected():
 
 @pytest.mark.parametrize("id", [id for id, stated in CLAIMS.items() if stated.expected == "refuted"])
 def test_a_counterexample_is_one_in_plain_python(id):
-    [outcome] = prove([id]).claims
+    [outcome] = prove(id).claims
     assert CLAIMS[id].test(**outcome.counterexample) is False
 
 
@@ -78,12 +82,20 @@ def test_a_claim_about_nothing_is_not_proved():
     assert "satisfiable" in outcome.why
 
 
-def test_a_timeout_is_unknown():
-    @claim("factors", "", "")
-    def is_prime(a, b):
-        assume(1 < a < 2**32, 1 < b < 2**31)
-        return a * b != 2**61 - 1
+@claim("factors", "", "")
+def is_prime(a, b):
+    assume(1 < a < 2**32, 1 < b < 2**31)
+    return a * b != 2**61 - 1
 
+
+def test_ctrl_c_in_the_solver_ends_all_proofs():
+    pressing = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    pressing.start()
+    with pytest.raises(KeyboardInterrupt):
+        Prover(time_limit=20).decide(is_prime)
+
+
+def test_a_timeout_is_unknown():
     outcome = Prover(time_limit=0.01).decide(is_prime)
     assert outcome.result == "unknown"
     assert "gave up" in outcome.why

@@ -32,13 +32,13 @@ def functions(formula, seen):
 
 def test_every_obligation_is_in_the_decidable_fragment():
     """After Skolemization no sort leads back to itself, so there are finitely many ground terms."""
-    for stated in induction.CLAIMS[:1]:
-        for obligation in stated.obligations():
-            [goal] = z3.Tactic("snf")(obligation.counterexample)
-            order = graphlib.TopologicalSorter()
-            for function in functions(goal.as_expr(), set()):
-                order.add(function.range().name(), *(function.domain(i).name() for i in range(function.arity())))
-            assert list(order.static_order())[-1] == "Server"
+    first, *others = (list(stated.obligations()) for stated in induction.CLAIMS)
+    for obligation in first + [obligations[-1] for obligations in others]:  # they share the induction
+        [goal] = z3.Tactic("snf")(obligation.counterexample)
+        order = graphlib.TopologicalSorter()
+        for function in functions(goal.as_expr(), set()):
+            order.add(function.range().name(), *(function.domain(i).name() for i in range(function.arity())))
+        assert list(order.static_order())[-1] == "Server"
 
 
 def test_every_behaviour_of_two_servers_is_one_of_the_abstract_model():

@@ -24,8 +24,6 @@ def command(ids: tuple[str, ...], smtlib: TextIO | None, seed: int, time_limit: 
 
     With no ID, decides every claim. With one, also says what it assumes and what it does not cover.
     """
-    import msgspec
-
     from model_check.catalogue import BadRequest
     from model_check.proofs import prove
     from zabkit.views.proofs import print_proofs
@@ -39,7 +37,7 @@ def command(ids: tuple[str, ...], smtlib: TextIO | None, seed: int, time_limit: 
     if smtlib:
         smtlib.write(prove.smtlib(prove.find(ids[0])))
     if as_json:
-        print_json({"verdict": proofs.verdict, **msgspec.to_builtins(proofs)})
+        print_json(proofs.as_json())
     else:
         print_proofs(proofs, in_full=bool(ids))
     return EXIT_CODES[proofs.verdict]

@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from conformance.words import counted
 from model_check.proofs.prove import Outcome, Proofs
-from zabkit.views.page import Page, counted
+from zabkit.views.page import Page
 
 CONCLUSIONS = {
     "holds": ("bold green", "Every claim came out as expected"),
