@@ -4,6 +4,7 @@ One rule that looks at an id is enough to break a symmetry, and a sample of stat
 made of the memo's reactions, moves and answers, and these are few enough to check them all, under every renaming.
 """
 
+from collections.abc import Iterable
 from functools import cache
 
 from model_check.engine.layout import SIGNAL, SIGNAL_BITS, URGE
@@ -14,11 +15,11 @@ from model_check.engine.result import Unsound
 from model_check.engine.signals import by_cell
 
 
-def _require_like_views(memo: Memo, claim: Claim) -> None:
+def _require_like_views(memo: Memo, claim: Claim, values: Iterable[int]) -> None:
     """One example stands for all states with the same views, so those must settle the views of its images."""
     lenses, cell_of = {lens.cell: lens for lens in claim.lenses}, memo.values.cell_of
     renamed: dict[tuple[int, int, int | None], int] = {}
-    for value in memo.moves:
+    for value in values:
         cell = cell_of[value]
         view = lenses[cell](value) if cell in lenses else None
         for turn, image in enumerate(memo.values.images[value]):
@@ -27,23 +28,27 @@ def _require_like_views(memo: Memo, claim: Claim) -> None:
                 raise Unsound("symmetry", f"the property {claim.id} does not look at all the renamed cells alike")
 
 
+def _stand_ins(memo: Memo) -> dict[int, int]:
+    """For each value, the first that no property can tell from it under any renaming."""
+    images, look_of = memo.values.images, memo.questions.look_of
+    for image in {image for value in memo.moves for image in images[value]} - look_of.keys():
+        memo.questions.describe(memo.values.cell_of[image], image)
+    firsts: dict[tuple[int, ...], int] = {}
+    return {value: firsts.setdefault(tuple([look_of[image] for image in images[value]]), value) for value in memo.moves}
+
+
 def require_like_properties(memo: Memo) -> None:
-    images, turns = memo.values.images, range(1, 1 + len(memo.symmetries))
+    images, stand_ins = memo.values.images, _stand_ins(memo)
     claims = [claim for claim in memo.questions.claims if claim.kind is Kind.ALWAYS]
     for claim in claims:
         if len(claim.lenses) > 1:  # otherwise each value has an example of its own
-            _require_like_views(memo, claim)
-    met: set[tuple[int, ...]] = set()
-    firsts = {memo.initial[lens.cell] for claim in claims for lens in claim.lenses}
-    cells = {memo.values.cell_of[image] for first in firsts for image in images[first]}  # read before or after renaming
-    for row in memo.examples():
-        if (read := tuple([row[cell] for cell in cells])) not in met:
-            met.add(read)
-            for turn in turns:
-                # Values are numbered across all cells, so each image knows where it goes.
-                image = sorted([images[value][turn] for value in row], key=memo.values.cell_of.__getitem__)
-                if broken := next((claim for claim in claims if not claim(image)), None):
-                    raise Unsound("symmetry", f"the property {broken.id} changes when the cells are renamed")
+            _require_like_views(memo, claim, set(stand_ins.values()))
+    for row in {tuple([stand_ins[value] for value in row]) for row in memo.examples()}:
+        for turn in range(1, 1 + len(memo.symmetries)):
+            # Values are numbered across all cells, so each image knows where it goes.
+            image = sorted([images[value][turn] for value in row], key=memo.values.cell_of.__getitem__)
+            if broken := next((claim for claim in claims if not claim(image)), None):
+                raise Unsound("symmetry", f"the property {broken.id} changes when the cells are renamed")
 
 
 def require_like_reactions(memo: Memo) -> None:

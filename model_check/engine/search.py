@@ -20,6 +20,9 @@ def _rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # this makes them all old, without a look at them
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(*before)
 
 

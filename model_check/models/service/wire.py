@@ -1,5 +1,6 @@
 """The names of the cells, and what passes between them."""
 
+from functools import cache
 from typing import TypeVar, cast
 
 from refimpl.formats import requests
@@ -22,14 +23,17 @@ def shared(part: T) -> T:
     return cast(T, _PARTS.setdefault(part, part))
 
 
+@cache
 def server(sid: int) -> str:
     return f"server {sid}"
 
 
+@cache
 def uplink(sid: int) -> str:
     return f"link of {sid}"
 
 
+@cache
 def client(session: int) -> str:
     return f"client {session}"
 
