@@ -12,8 +12,8 @@ from model_check.engine.traces import fault_in, take
 
 
 def through_abstraction(model: Model, options: Options, search: Callable[[Model, Options], Result]) -> Result:
-    coarse = search(replace(model, cells=model.abstraction, abstraction=()), replace(options, witnesses=True))
-    if result := _carried_over(model, coarse):
+    coarse = replace(model, cells=model.abstraction, abstraction=())
+    if result := _carried_over(model, search(coarse, replace(options, witnesses=True))):
         witnesses = result.witnesses if options.witnesses else {}
         return replace(result, witnesses=witnesses, reductions=("abstraction", *result.reductions))
     whole = search(model, replace(options, checkpoint=options.checkpoint and options.checkpoint / "whole"))

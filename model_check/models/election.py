@@ -8,7 +8,7 @@ from model_check.api.budget import Budget
 from model_check.engine.model import Cell, Kind, Model, Predicate, Property
 from model_check.models.cluster import names, stated
 from model_check.models.cluster.elector import mailboxes
-from model_check.models.cluster.onlookers import in_turns
+from model_check.models.cluster.onlookers import blind_to_order, in_turns
 from model_check.models.cluster.seats import Cast, Roles, Seat, Settled, WatchedElector, leads_a_quorum
 from model_check.models.cluster.setup import Setup
 from model_check.models.entry import Entry
@@ -24,7 +24,7 @@ def build(rules: type[Election], spec_dir: Path | None, **bounds: Any) -> Model:
     cells += [WatchedElector(rules(sid, ensemble), setup) for sid in ensemble.members]
     tallies: list[Cell[Any]] = [Budget(names.FAULTS, setup.faults), Cast(spec)]
     cells += [Roles(ensemble), *tallies]
-    abstraction = [*in_turns(rules, setup), *tallies] if ensemble.observers else []
+    abstraction = [*in_turns(rules, setup), *tallies] if ensemble.observers and blind_to_order(spec, setup) else []
     sentence = "Once faults stop and a quorum is up, every server that is up settles on a leader that leads a quorum."
     properties = [
         *stated.properties(spec, "fle", "cast", names.CAST, spec_dir),

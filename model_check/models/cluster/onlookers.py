@@ -6,7 +6,8 @@ answers. So the voters run alone, and all that each would have told an observer 
 good. Then the observers run, and hear anything that was noted, in any order and as of any round.
 
 That is more than can really happen, so what holds here holds in `election`. Only the voters that stand behind a quorum
-stay up for the second turn. They are all that an observer could be stuck waiting for, so no deadlock is hidden either.
+stay up for the second turn. They are all that an observer could be stuck waiting for, so no deadlock is hidden either:
+what was noted need never arrive, and what they answer now is what a mailbox would keep offering.
 
 The cells check on every value what this rests on, and raise if it fails. The whole model is then searched instead.
 """
@@ -16,15 +17,16 @@ from enum import Enum, auto
 from typing import Any
 
 from model_check.engine.model import Cell, Move, Reaction, Refusal, Signal, Urge
-from model_check.models.cluster import names
-from model_check.models.cluster.elector import ElectorCell, Mail, Mailbox
+from model_check.models.cluster import names, stated
+from model_check.models.cluster.elector import Mail, Mailbox
 from model_check.models.cluster.seats import GiveUp, Roles, Seat, Settled, WatchedElector, credentials, leads_a_quorum
 from model_check.models.cluster.server import Event
 from model_check.models.cluster.setup import Setup
 from refimpl.value import Value
-from refimpl.zab.effects import Halt
+from refimpl.zab.effects import Halt, Look
 from refimpl.zab.election import NO_VOTE, Ballot, Election, Elector, Notification, State, Vote
 from refimpl.zab.ensemble import Sid
+from spec.evaluator import Spec
 
 
 class Turn(Enum):
@@ -34,6 +36,13 @@ class Turn(Enum):
 def require(assumption: bool, words: str) -> None:
     if not assumption:
         raise ValueError(words)
+
+
+def blind_to_order(spec: Spec, setup: Setup) -> bool:
+    """Our fle.tla keeps the same `cast` whether an observer acts before a voter or after. An edited one may not."""
+    ours = stated.load_spec("fle", setup.ensemble, None).definitions
+    keepers = ("NoneCast", "WithVote", "WithWinner")
+    return all(name in spec.definitions and spec.definitions[name].text == ours[name].text for name in keepers)
 
 
 def questions(setup: Setup) -> list[Notification]:
@@ -69,6 +78,8 @@ class RolesInTurn(Roles):
             yield Move(GiveUp(sid), Urge.OPTIONAL)  # its leader may have lacked a quorum at the time
 
     def react(self, value: frozenset[Settled], input: Any) -> Reaction:
+        if isinstance(input, Settled):
+            require(input.leader not in self.ensemble.observers, "an observer is taken for the leader")
         if input is not Turn.OBSERVERS:
             return super().react(value, input)
         voters, members = sorted(self.ensemble.voters), self.ensemble.members
@@ -84,14 +95,18 @@ class Voter(WatchedElector):
 
     def __init__(self, election: Election, setup: Setup) -> None:
         super().__init__(election, setup)
-        self.asked = [Ballot(sid, n) for sid in sorted(setup.ensemble.observers) for n in questions(setup)]
+        observers = sorted(setup.ensemble.observers)
+        self.asked = [Ballot(sid, n) for sid in observers for n in questions(setup)]
+        self.to_observers = [names.mailbox(self.sid, sid) for sid in observers]
         self.answers: dict[Elector, tuple[Signal, ...]] = {}
 
     def react(self, value: Elector | None, input: Any) -> Reaction | Refusal:
         if input is Turn.OBSERVERS:
             return Reaction(None)
-        reaction = super().react(value, input)
-        if isinstance(reaction, Refusal) or isinstance(input, Event | Halt) or reaction.value == value:
+        if isinstance(input, Event | Halt):
+            return super().react(value, input)
+        reaction = self.step(value, input)
+        if isinstance(reaction, Refusal) or (reaction.value == value and not isinstance(input, Look)):
             return reaction
         after = reaction.value
         assert isinstance(after, Elector)
@@ -99,27 +114,41 @@ class Voter(WatchedElector):
             self.answers[after] = tuple(dict.fromkeys(s for ballot in self.asked for s in self.answer(after, ballot)))
         return Reaction(after, reaction.signals + self.answers[after])
 
+    def step(self, value: Elector | None, input: Any) -> Reaction | Refusal:
+        reaction = super().react(value, input)
+        if isinstance(reaction, Reaction):
+            for mailbox in self.to_observers:
+                told = {signal.input for signal in reaction.signals if signal.cell == mailbox}
+                require(len(told) <= 1, "a voter tells an observer two things, of which only the last must arrive")
+                require(all(type(n) is Notification for n in told), "a voter tells an observer more than can be noted")
+        return reaction
+
     def answer(self, value: Elector, ballot: Ballot) -> tuple[Signal, ...]:
-        reaction = ElectorCell.react(self, value, ballot)
+        reaction = self.step(value, ballot)
         assert isinstance(reaction, Reaction)
         only_answers = all(signal.cell == names.mailbox(self.sid, ballot.sender) for signal in reaction.signals)
         require(reaction.value == value and only_answers, "an observer affects a voter")
         return reaction.signals
 
 
+class Observer(WatchedElector):
+    """It may ask only what the voters have answered."""
+
+    def __init__(self, election: Election, setup: Setup) -> None:
+        super().__init__(election, setup)
+        self.foreseen = {Signal(names.mailbox(self.sid, sid), n) for sid in self.others for n in questions(setup)}
+
+    def react(self, value: Elector | None, input: Any) -> Reaction | Refusal:
+        reaction = super().react(value, input)
+        if isinstance(reaction, Reaction) and not isinstance(input, Halt):
+            sent = {signal for signal in reaction.signals if signal.cell not in (names.server(self.sid), names.CAST)}
+            require(sent <= self.foreseen, "an observer does more than ask")
+        return reaction
+
+
 class BetweenVoters(Mailbox):
     def react(self, value: Mail, input: Any) -> Reaction:
         return Reaction(Mail()) if input is Turn.OBSERVERS else super().react(value, input)
-
-
-class FromObserver(Mailbox):
-    def __init__(self, observer: Sid, voter: Sid, setup: Setup) -> None:
-        super().__init__(observer, voter, setup.mailbox)
-        self.foreseen = questions(setup)
-
-    def react(self, value: Mail, input: Any) -> Reaction:
-        require(not isinstance(input, Notification) or input in self.foreseen, "an observer does more than ask")
-        return super().react(value, input)
 
 
 class Noted(Value):
@@ -156,9 +185,9 @@ def in_turns(rules: type[Election], setup: Setup) -> Iterator[Cell[Any]]:
     voters, observers = sorted(ensemble.voters), sorted(ensemble.observers)
     yield from (SeatInTurn(sid, sid in voters) for sid in ensemble.members)
     yield from (Voter(rules(sid, ensemble), setup) for sid in voters)
-    yield from (WatchedElector(rules(sid, ensemble), setup) for sid in observers)
+    yield from (Observer(rules(sid, ensemble), setup) for sid in observers)
     for voter in voters:
         yield from (BetweenVoters(voter, other, setup.mailbox) for other in voters if other != voter)
         for observer in observers:
-            yield from (ToObserver(voter, observer, setup), FromObserver(observer, voter, setup))
+            yield from (ToObserver(voter, observer, setup), Mailbox(observer, voter, setup.mailbox))
     yield RolesInTurn(ensemble)
