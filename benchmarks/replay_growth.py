@@ -11,8 +11,9 @@ import random
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from itertools import islice, pairwise
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -39,6 +40,28 @@ def epochs(folder: Path, scale: int) -> Evidence:
 
 def epochs_on_disks(folder: Path, scale: int) -> Evidence:
     return without(many_epochs(300 * scale).evidence(folder), "events")
+
+
+def losses(folder: Path, scale: int) -> Evidence:
+    """Every third epoch loses a commit to a wiped disk."""
+    story = Story(3)
+    for _ in range(100 * scale):
+        story.elect(3, 1, 2)
+        story.write(1, 2)
+        story.write(2)
+        story.wipe(2)
+        story.elect(1, 2, 3)
+        story.write(2, 3)
+        story.elect(3, 1, 2)
+    return story.evidence(folder)
+
+
+def elections(folder: Path, scale: int) -> Evidence:
+    """Election after election, and no write."""
+    story = Story(3)
+    for _ in range(100 * scale):
+        story.elect(3, 1, 2)
+    return story.evidence(folder)
 
 
 def servers(folder: Path, scale: int) -> Evidence:
@@ -107,27 +130,39 @@ def history(folder: Path, scale: int) -> None:
 
 SHAPES: dict[str, Shape] = {
     shape.__name__.replace("_", "-"): shape
-    for shape in (epochs, epochs_on_disks, servers, sessions, rolled_logs, separate_logs, data_files, snapshot, history)
+    for shapes in (
+        (epochs, epochs_on_disks, losses, elections, servers, sessions),
+        (rolled_logs, separate_logs, data_files, snapshot, history),
+    )
+    for shape in shapes
 }
+
+
+@contextmanager
+def timed(seconds: list[float]) -> Iterator[None]:
+    gc.collect()  # Or a short step may be charged for a full collection of what the steps before it built.
+    started = time.process_time()
+    yield
+    seconds.append(time.process_time() - started)
 
 
 def measure(shape: Shape, scale: int) -> list[float]:
     """CPU seconds to read, judge, diagnose, and make the printout and the report."""
+    seconds: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         given = shape(Path(folder), scale)
-        gc.collect()
-        marks = [time.process_time()]
-        evidence = given or collect([folder])
-        marks.append(time.process_time())
-        run, result = examine(evidence)
-        marks.append(time.process_time())
-        replayed = Replayed(result, diagnose(run, result), evidence)
-        marks.append(time.process_time())
-        str(replayed), render(replayed)
-        marks.append(time.process_time())
-    if result.findings:
-        raise click.ClickException(f"a healthy run was accused: {result.findings[0].summary}")
-    return [end - start for start, end in pairwise(marks)]
+        with timed(seconds):
+            evidence = given or collect([folder])
+        with timed(seconds):
+            run, result = examine(evidence)
+        with timed(seconds):
+            replayed = Replayed(result, diagnose(run, result), evidence)
+        with timed(seconds):
+            str(replayed)
+            render(replayed)
+    if bool(result.findings) != (shape is losses):
+        raise click.ClickException(f"the verdict on {shape.__name__} is wrong: {result.verdict}")
+    return seconds
 
 
 @click.command(help=__doc__)

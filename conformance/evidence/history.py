@@ -15,6 +15,7 @@ from refimpl.zab.zxid import as_long
 MAX_LINE = 16 << 20
 MAX_IN_FLIGHT = 1000
 _FUNCTIONS = get_args(Function)
+_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[\s*\{")
 
 
 class _Record(msgspec.Struct, gc=False):
@@ -39,7 +40,8 @@ _decode = msgspec.json.Decoder(_Record, strict=False).decode
 
 def is_history(head: bytes) -> bool:
     keys = (b"process", b"type", b"f")
-    return any(all(re.search(rb'[{,]\s*"%s"\s*:' % key, line) for key in keys) for line in head.splitlines()[:5])
+    samples = [head] if _ARRAY.match(head) else head.splitlines()[:5]
+    return any(all(re.search(rb'[{,]\s*"%s"\s*:' % key, sample) for key in keys) for sample in samples)
 
 
 def _lines(file: Input) -> Iterator[bytes]:
@@ -71,6 +73,8 @@ class History:
         self._faults: list[tuple[int, str]] = []
 
     def read(self, file: Input) -> None:
+        if _ARRAY.match(file.head):
+            raise ValueError("the client history is one JSON array; save one object a line, as `jq -c '.[]'` does")
         for number, line in enumerate(_lines(file), 1):
             if max(len(self.operations), len(self._faults)) >= MAX_OPERATIONS:
                 raise LimitReached(f"it holds over {MAX_OPERATIONS:,} operations")

@@ -1,8 +1,9 @@
 """The history that each reign began with. This links the reigns into one tree.
 
-A leader's log gives it outright, and so does the log of a learner that was synchronized before the first commit. Disks
-only suggest it, since a missing file or snapshot makes other transactions look adjacent. Without firm evidence the
-base is guessed in the run's favour, and marked so that nothing is concluded from it.
+A leader's log gives it outright. So does the log of a learner that was synchronized before the first commit, but a loss
+that it shows must be borne out by a disk. Disks only suggest it, since a missing file or snapshot makes other
+transactions look adjacent. Without firm evidence the base is guessed in the run's favour, and marked so that nothing is
+concluded from it.
 """
 
 from collections import Counter, defaultdict
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from conformance.evidence import events as ev
 from conformance.replay.disks import Disk
 from conformance.replay.lineage import ORIGIN, Point, Strand
+from conformance.replay.notes import who
 from conformance.replay.reigns import Reign
 from conformance.replay.run import Run
 from conformance.replay.terms import Term
@@ -40,21 +42,43 @@ def link(run: Run) -> None:
             if not reign.whole:
                 base = reigns[0].strand.at(reign.first - 1)
             else:
-                base = _logged(run, reign, learners[reign]) or _from_disks(run, reign, hints[reign], delivered)
+                base = _base(run, reign, learners[reign], hints[reign], delivered)
             reign.strand = Strand(base, reign.first, reign.variant)
         if latest:
             latest.open_ended = all(reign.guessed and not reign.witnesses for reign in reigns)
         latest = max(reigns, key=Reign.order)
 
 
-def _logged(run: Run, reign: Reign, terms: list[Term]) -> Point | None:
+def _base(run: Run, reign: Reign, terms: list[Term], hints: list[Hint], delivered: Point) -> Point:
     if reign.epoch == 0:
         return ORIGIN
-    for term in sorted(terms, key=lambda term: term is not reign.term):
-        for zxid in sorted(_starting_zxids(term), reverse=True):
-            if epoch_of(zxid) < reign.epoch and (point := run.reigns.point(zxid, term.server, term.previous)):
-                return point
-    return None
+    own = _logged(run, reign, reign.term) if reign.term else None
+    shown = [point for term in terms if (point := _logged(run, reign, term))]
+    if own:
+        return own if own.includes(delivered) else _despite(run, reign, own, shown, hints, delivered)
+    innocent = next((point for point in shown if point.includes(delivered)), None)
+    # A learner's sync and its epoch are on different lines, which lost lines may have brought together.
+    return innocent or _from_disks(run, reign, hints, shown, delivered)
+
+
+def _despite(run: Run, reign: Reign, own: Point, shown: list[Point], hints: list[Hint], delivered: Point) -> Point:
+    """The leader's log shows a loss. It stands unless a learner, or every disk, shows that the leader had more."""
+    unanimous = len(hints) > 1 and all(hint.firm and hint.zxid == hints[0].zxid for hint in hints)
+    on_disks = run.reigns.point(hints[0].zxid, hints[0].server) if unanimous else None
+    for point in (*shown, on_disks):
+        if point and point.zxid > own.zxid and point.includes(delivered):
+            what = (
+                f"By its leader's log epoch {reign.epoch} began after {own.zxid:#x}, and by the other evidence after"
+                f" {point.zxid:#x}. Lost lines may be why."
+            )
+            run.notes.leave_open(what, f"the whole log of {who(reign.leader)}", decisive=True)
+            return point
+    return own
+
+
+def _logged(run: Run, reign: Reign, term: Term) -> Point | None:
+    zxids = sorted((zxid for zxid in _starting_zxids(term) if epoch_of(zxid) < reign.epoch), reverse=True)
+    return next(filter(None, (run.reigns.point(zxid, term.server, term.previous) for zxid in zxids)), None)
 
 
 def _starting_zxids(term: Term) -> Iterator[int]:
@@ -83,20 +107,22 @@ def _hints(run: Run, disk: Disk) -> Iterator[tuple[Reign, Hint]]:
             yield reign, Hint(before, disk.server, adjacent and (older > 0 or not names))
 
 
-def _from_disks(run: Run, reign: Reign, hints: list[Hint], delivered: Point) -> Point:
+def _from_disks(run: Run, reign: Reign, hints: list[Hint], learnt: list[Point], delivered: Point) -> Point:
+    """`learnt` are the histories that learners show, each without something that was committed."""
     points = [(point, hint) for hint in hints if (point := run.reigns.point(hint.zxid, hint.server))]
     ranked = Counter(point for point, _ in points).most_common(2)
     best, votes = ranked[0] if ranked else (delivered, 0)
     unrivalled = len(ranked) < 2 or votes > ranked[1][1]
-    if votes > 1 and unrivalled and any(hint.firm for point, hint in points if point == best):
+    firm = votes > 1 and any(hint.firm for point, hint in points if point == best)
+    if unrivalled and (firm or (votes and best in learnt)):
         return best
     reign.guessed = True  # Even epoch 1 may follow what a standalone server wrote.
     innocent = [point for point, _ in ranked if point.includes(delivered)]
     reign.witnesses = dict(ranked)[innocent[0]] if innocent else 0
-    if ranked and not innocent:
+    if learnt or (ranked and not innocent):
         run.notes.leave_open(
-            f"Epoch {reign.epoch} seems to begin after {best.zxid:#x}, without the committed {delivered.zxid:#x}."
-            " Either that was lost, or transaction logs are missing.",
+            f"Epoch {reign.epoch} seems to begin after {[*learnt, best][0].zxid:#x}, without the committed"
+            f" {delivered.zxid:#x}. Either that was lost, or log lines or transaction logs are missing.",
             f"the log of the leader of epoch {reign.epoch}",
             decisive=True,
         )

@@ -9,6 +9,7 @@ from conformance.replay.reigns import Reign
 from conformance.replay.result import Commit, Span
 from conformance.replay.run import Run
 from conformance.replay.terms import Term, every
+from conformance.words import some
 from refimpl.zab.zxid import epoch_of
 
 
@@ -26,8 +27,8 @@ def note_coverage(run: Run, commits: dict[Reign, Commit]) -> None:
                 f"The transactions and tree of {name} were not checked.", f"the data directory of {name}"
             )
     oldest = min(run.reigns.by_epoch, default=0)
-    if guessed := [reign.epoch for reign in run.reigns if reign.guessed and reign.epoch > oldest]:
-        what = f"It is not known for sure which history these epochs began with: {', '.join(map(str, guessed))}."
+    if guessed := [str(reign.epoch) for reign in run.reigns if reign.guessed and reign.epoch > oldest]:
+        what = f"It is not known for sure which history these epochs began with: {some(guessed, 20)}."
         run.notes.leave_open(what, "the logs of their leaders")
     _note_breakaways(run)
     lists_differ = _note_member_lists(run)

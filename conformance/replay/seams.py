@@ -108,6 +108,8 @@ class Diary:
         in_one_file = previous is not None and previous.file is piece.file
         if in_one_file and self._too_short_for_snap(seam):
             return True
+        if not previous and self.disk.snapshots and piece.first <= self.disk.snapshots[0].zxid:
+            return False  # A purge leaves just this.
         since = previous.last if previous else 0
         if not in_one_file:
             absent = self.absent_logs[bisect_left(self.absent_logs, since + 1) :][:1]

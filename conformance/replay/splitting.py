@@ -1,8 +1,8 @@
 """A server's log cut into terms, and the signs that lines are missing from it with nothing to mark where.
 
 Lost lines can make two terms look like one, or hide an election. So a log is trusted to be whole only if its lines fit
-together: in their order, in the role that they speak of, in their rounds, and in their times. A false sign can only
-turn a finding that rests on this log into an open point.
+together: in their order, in the role that they speak of, in their rounds and epochs, and in their times. A false sign
+can only turn a finding that rests on this log into an open point.
 """
 
 from math import inf
@@ -68,7 +68,7 @@ def _opens_another(term: Term, event: ev.Event) -> Opening | None:
 
 
 def _has_lost_lines(terms: list[Term], releases: tuple[str, ...]) -> bool:
-    signs = [_has_strays, _stands_twice]
+    signs = [_has_strays, _stands_twice, _outlives_its_epoch]
     if releases and not any(release.startswith("3.5.") for release in releases):  # 3.5 times an election from its end.
         signs.append(_outlasts_its_election)
     return (
@@ -94,14 +94,16 @@ def _has_strays(term: Term) -> bool:
     """Whether it has lines of a role that it did not take, or of a later start."""
     if term.index(ev.RoleTaken) < max(term.kinds.get(ev.PeerStarted, [0])):
         return True
-    if not (term.role or term.looking or ev.ElectionStarted in term.kinds):
+    if term.opening == "unseen" and not (term.role or term.looking or ev.ElectionStarted in term.kinds):
         return False  # The log begins within it.
     role = term.role.role if term.role else None
     took = [event.role for event in term.all(ev.ElectionTook)]
     discovered = [event.role for event in term.all(ev.PhaseChanged) if event.phase == "discovery"]
-    most = role in ("following", "observing")
-    return any(roles not in ([], [role]) for roles in (took, discovered)) or any(
-        len(term.kinds.get(kind, ())) > most for kind in _OF_A_LEARNER
+    foreign = {"leading": _OF_A_LEARNER, None: (*_OF_A_LEARNER, ev.LeaderStopped)}.get(role, (ev.LeaderStopped,))
+    return (
+        any(roles not in ([], [role]) for roles in (took, discovered))
+        or any(kind in term.kinds for kind in foreign)
+        or any(len(term.kinds.get(kind, ())) > 1 for kind in _OF_A_LEARNER)
     )
 
 
@@ -112,8 +114,18 @@ def _stands_twice(term: Term) -> bool:
     for vote in term.all(ev.VoteReceived):
         if vote.leader == term.server and epoch_of(vote.zxid) <= vote.peer_epoch:
             firsts.setdefault((vote.peer_epoch, vote.zxid), vote)
-    own = [vote for vote in firsts.values() if _is_own(vote, term)]
+    own = [vote for vote in firsts.values() if vote.sender == term.server and vote.sender_role == "looking"]
     return len(own) > 1 or any(election and vote.zxid != election.zxid for vote in own)
+
+
+def _outlives_its_epoch(term: Term) -> bool:
+    """Whether it comes to hold a zxid of a later epoch than the one that it began to serve in."""
+    live = (event for event in term.while_serving() if isinstance(event, ev.Established | ev.ProposalSkipped))
+    if not (first := next(live, None)):
+        return False
+    later = [event.zxid for event in term.all(ev.TxnLogCreated)]
+    later += [term.next.zxid or 0] if term.next and term.next.opening == "leave" else []
+    return epoch_of(max(later, default=0)) > epoch_of(first.zxid)
 
 
 def _outlasts_its_election(term: Term) -> bool:
@@ -129,12 +141,7 @@ def _skips_a_round(terms: list[Term]) -> bool:
         if term.opening != "leave":
             highest = 0 if term.opening == "start" else inf
         highest += ev.ElectionStarted in term.kinds
-        for vote in term.all(ev.VoteReceived):
-            if _is_own(vote, term) and vote.round > highest:
-                return True
-            highest = max(highest, vote.round)
+        if term.own_vote and term.own_vote.round > highest:
+            return True
+        highest = max([highest, *(vote.round for vote in term.all(ev.VoteReceived) if vote.my_role == "looking")])
     return False
-
-
-def _is_own(vote: ev.VoteReceived, term: Term) -> bool:
-    return vote.sender == term.server and vote.sender_role == "looking"

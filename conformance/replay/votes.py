@@ -5,7 +5,7 @@ cannot tell: it takes a chain of syncs from a start of the sender to the receipt
 the sender's log.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from math import inf
@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from conformance.evidence import events as ev
 from conformance.replay.elections import Elections, vote_of
-from conformance.replay.notes import listed, who
+from conformance.replay.notes import who
 from conformance.replay.reigns import Reign
 from conformance.replay.rules import Refused, pair
 from conformance.replay.run import Run
-from conformance.replay.terms import Term, grouped
+from conformance.replay.terms import Term, every, grouped
 from refimpl.zab.zxid import epoch_of
 
 Vote = ev.VoteReceived | ev.VoteSent
@@ -43,14 +43,12 @@ def judge_votes(run: Run, elections: Elections) -> None:
     on_disk = {disk.server for disk in run.disks if disk.directory.accepted_epoch}
     served = {term.server: term.position + term.serves_from for term in run.every_term() if term.serves_from}
     impossible = list(_impossible(run, senders))
-    witnesses: dict[tuple[int, ...], set[int]] = defaultdict(set)
-    for term, _, sender, vote in impossible:
-        witnesses[sender, vote.leader, vote.zxid].add(term.server)
+    borne_out = _borne_out(run, senders, impossible) if impossible else set()
     for term, position, sender, vote in impossible:
         from_no_epoch = max(vote.peer_epoch, epoch_of(vote.zxid)) > ceiling and {sender, vote.leader} <= on_disk
         covered = causes.covers(sender, term.server, position)
-        if covered and not from_no_epoch and len(heard := witnesses[sender, vote.leader, vote.zxid]) > 1:
-            what = f"The log of {who(sender)} does not explain a vote that {listed(heard)} heard from it."
+        if covered and not from_no_epoch and (vote.leader, vote.zxid) in borne_out:
+            what = f"The log of {who(sender)} does not explain a vote of its own that other lines bear out."
             run.notes.leave_open(what, f"the whole log of {who(sender)}", decisive=True)
         # The other servers' files may just be older than this log, unless it goes on to serve in one of their epochs.
         elif covered or (from_no_epoch and position < served.get(term.server, 0)):
@@ -62,6 +60,21 @@ def judge_votes(run: Run, elections: Elections) -> None:
         elif from_no_epoch:
             what = f"{who(term.server).capitalize()} heard of an epoch after {ceiling}, which no server's files reach."
             run.notes.leave_open(what, "the servers' newest logs and data directories", decisive=True)
+
+
+def _borne_out(run: Run, senders: dict[int, "_Sender"], impossible: list[Logged]) -> set[tuple[int, int]]:
+    """The unexplained candidates, with their zxids, that show on two links, won the vote's epoch, or were synced."""
+
+    def unlogged(candidate: int, zxid: int) -> bool:
+        return candidate in senders and zxid not in senders[candidate].epochs_with
+
+    unexplained = impossible + [each for each in _votes(run) if unlogged(each[-1].leader, each[-1].zxid)]
+    links = {(vote.leader, vote.zxid, sender, term.server) for term, _, sender, vote in unexplained}
+    repeated = {candidate for candidate, count in Counter(link[:2] for link in links).items() if count > 1}
+    offers = {(offer.learner, offer.peer_last_zxid) for offer in every(list(run.every_term()), ev.SyncStarted)}
+    winners = {(reign.term.server, reign.term.zxid or 0, reign.epoch) for reign in run.reigns if reign.term}
+    won = {(vote.leader, vote.zxid) for *_, vote in impossible if (vote.leader, vote.zxid, vote.peer_epoch) in winners}
+    return repeated | won | {offer for offer in offers if unlogged(*offer)}
 
 
 def _impossible(run: Run, senders: dict[int, "_Sender"]) -> Iterator[Logged]:

@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import lzma
 import os
 import pty
 import re
@@ -19,6 +20,7 @@ from tests.replay.tampering import acknowledged, read_txns, rewrite, txn_logs
 from tests.support.chromium import dom, needs_chromium
 from tests.support.command import refusal, zab
 from tests.support.recordings import archive, names, unpack
+from tests.support.waiting import eventually
 from zabkit.replaying import replay
 from zabkit.views.replay_report import render
 
@@ -179,6 +181,17 @@ def test_the_report_in_a_browser(hostile):
     assert "Committed, then lost, on server 3" in shown
     (anchor,) = set(re.findall(r'href="#([\w-]+)">zk1[^<]*zookeeper.log:470<', shown))
     assert re.search(rf'<tr id="{anchor}"><td>470</td>.*Have quorum of supporters', shown)
+
+
+def test_a_replay_that_is_terminated_leaves_no_copy_of_the_data(tmp_path):
+    command = [Path(sys.executable).with_name("zab"), "replay", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
+        process.stdin.write(lzma.decompress(archive(LOSS).read_bytes()))
+        process.stdin.flush()
+        eventually(lambda: any(tmp_path.rglob("log.*")))
+        process.terminate()
+        assert process.wait(30) == 3
+    assert not any(tmp_path.iterdir())
 
 
 def test_progress_shows_on_a_terminal_and_leaves_the_json_alone():

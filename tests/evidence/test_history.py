@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from conformance.evidence.collect import collect
 
 
@@ -56,6 +58,12 @@ def test_bad_lines_are_counted_and_never_quoted(tmp_path):
 def test_other_operations_are_said_to_be_left_out(tmp_path):
     evidence = read(tmp_path, line("nemesis", "info", "kill", None, 1))
     assert evidence.history == () and [problem.kind for problem in evidence.problems] == ["ignored"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_history_saved_as_one_array_is_not_passed_over(tmp_path, indent):
+    [problem] = read(tmp_path, json.dumps([json.loads(line(0, "invoke", "get", "/a", 1))], indent=indent)).problems
+    assert problem.kind == "unreadable" and "one object a line" in problem.message
 
 
 def test_histories_are_merged_by_time_and_a_copy_adds_nothing(tmp_path):

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conformance.evidence import assemble, limits, scan
 from conformance.evidence import events as e
-from conformance.evidence import limits, scan
 from conformance.evidence.collect import collect
 from conformance.evidence.layouts import take_apart
 
@@ -191,6 +191,12 @@ def test_rolled_files_are_joined_though_only_one_names_its_server(tmp_path, name
     texts = [epoch(1, "").encode(), epoch(2, 2).encode(), epoch(3, "").encode()]
     files = {name: gzip.compress(text) if "gz" in name else text for name, text in zip(names, texts, strict=True)}
     evidence = read(tmp_path, **files)
+    assert story(evidence.servers[0]) == [1, 2, 3] and not evidence.problems
+
+
+def test_rolled_files_count_as_one_place_however_many_they_are(tmp_path, monkeypatch):
+    monkeypatch.setattr(assemble, "MAX_PLACES", 1)
+    evidence = read(tmp_path, **{"zk.log.2": epoch(1, ""), "zk.log.1": epoch(2, ""), "zk.log": epoch(3)})
     assert story(evidence.servers[0]) == [1, 2, 3] and not evidence.problems
 
 

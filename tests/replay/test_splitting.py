@@ -66,6 +66,67 @@ def test_only_a_learner_connects_to_a_leader_and_only_once(server, times, patchy
     assert is_patchy(story, server) == patchy
 
 
+@pytest.mark.parametrize("restarted", [True, False])
+def test_only_a_leader_stops_leading(restarted):
+    story, _ = after_elections(1)
+    if restarted:
+        story.restart(1)
+    story.members[1].log(ev.LeaderStopped, "Forcing shutdown")
+    assert is_patchy(story, 1)
+
+
+def test_a_sync_and_a_later_epoch_that_run_together_accuse_no_leader_of_a_loss():
+    story, leaders = after_elections(2)
+    log = story.members[1].events
+    del log[where(log, ev.UpToDateReceived)[0] + 1 : where(log, ev.UpToDateReceived)[1] + 1]
+    del leaders[where(leaders, ev.RoleTaken)[2] :]
+    assert not is_patchy(story, 1)
+    assert replay(story.evidence()).verdict == "conforms"
+    del story.members[2].events[where(story.members[2].events, ev.RoleTaken)[2] :]
+    assert replay(story.evidence()).verdict == "inconclusive"
+
+
+def test_a_leader_is_not_accused_of_lacking_what_it_sent_its_learners():
+    story, log = after_elections(2)
+    del log[where(log, ev.SyncStarted)[0] : where(log, ev.Established)[1]]
+    assert not is_patchy(story, 3)
+    assert replay(story.evidence()).verdict == "inconclusive"
+
+
+def test_a_leader_is_not_accused_of_lacking_what_every_disk_has_just_before_its_epoch(tmp_path):
+    story, log = after_elections(2)
+    del log[where(log, ev.SyncStarted)[0] : where(log, ev.Established)[1]]
+    for server in 1, 2:
+        story.members[server].events.clear()
+    assert replay(story.evidence(tmp_path)).verdict == "inconclusive"
+
+
+def test_a_vote_for_an_established_leader_was_cast_though_its_senders_log_lacks_that_term():
+    story, _ = after_elections(1)
+    story.elect(3, 2)
+    story.members[2].log(ev.VoteReceived, 1, "following", 3, 0x100000001, 2, 2, "following")
+    story.write(2)
+    story.restart(1)
+    story.elect(2, 1)
+    story.write(1)
+    assert replay(story.evidence()).verdict == "inconclusive"
+
+
+def test_a_term_has_one_epoch():
+    story, _ = after_elections(1)
+    story.members[1].log(ev.TxnLogCreated, 0x200000001)
+    assert is_patchy(story, 1)
+
+
+def test_a_purge_is_no_hole_though_the_lines_that_tell_of_the_purged_files_are_lost():
+    given = evidence("purged-gz-3.8.0")
+    *others, last = given.servers
+    oldest = last.data.txn_logs[0].zxid
+    of_files = ev.TxnLogCreated | ev.SnapshotWritten
+    kept = tuple(event for event in last.events if not (isinstance(event, of_files) and event.zxid < oldest))
+    assert replay(given.but(servers=(*others, last.but(events=kept)))).verdict == "conforms"
+
+
 @pytest.mark.parametrize(("heard", "patchy"), [(True, False), (False, True)])
 def test_a_wiped_server_may_pass_on_a_vote_for_what_it_once_had(heard, patchy):
     story, _ = after_elections(1)

@@ -1,5 +1,6 @@
 """`zab replay`: judge a real run against the spec."""
 
+import signal
 from pathlib import Path
 
 import click
@@ -53,11 +54,15 @@ def command(
         from zabkit.views import replay_report
 
         replay_report.claim(report, [*paths, *(path for _, path in assigned)])
+    # Python's default for SIGTERM would leave the copies out of an archive in the temporary folder.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with view.progress() as progress:
             replayed = replay(paths, servers=assigned, spec_dir=spec_dir, progress=progress)
     except TlaError as error:
         raise click.ClickException(str(error)) from error
+    finally:
+        signal.signal(signal.SIGTERM, before)
     if report:
         replay_report.write(replayed, report)
     if as_json:

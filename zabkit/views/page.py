@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from rich.console import Console
 from rich.text import Text
 
-from conformance.words import counted as counted
-
 Part = str | tuple[str, str]  # some text, or some text and its style
 
 

@@ -12,7 +12,7 @@ from conformance.diagnosis.answers import Era, Remark, Stall
 from conformance.replay.notes import who
 from conformance.replay.result import Finding, Unchecked
 from conformance.replay.run import Progress
-from conformance.words import counted
+from conformance.words import counted, some
 from zabkit.replaying import Replayed
 from zabkit.views import replay_words as words
 from zabkit.views.page import Page, Part
@@ -95,7 +95,7 @@ class _Printout:
         loss = self.diagnosis.loss
         yield (words.ANSWERS[loss.answer], f"bold {_ANSWER_COLOURS[loss.answer]}"), " ", self.names.short(loss.summary)
         if loss.paths:
-            yield (f"Paths: {words.some(loss.paths, self.most(5))}",)
+            yield (f"Paths: {some(loss.paths, self.most(5))}",)
         if loss.first_difference is not None:
             yield (f"The first difference is at zxid {loss.first_difference:#x}.",)
 
@@ -186,10 +186,10 @@ class _Printout:
             )
         yield _UNDER, ("spec ", "dim"), finding.allowed
         if finding.zxids:
-            paths = f"; paths {words.some(finding.paths, self.most(3))}" * bool(finding.paths)
+            paths = f"; paths {some(finding.paths, self.most(3))}" * bool(finding.paths)
             yield _UNDER, ("zxids ", "dim"), words.spans(finding.zxids, self.most(3)), paths
         elif finding.paths:
-            yield _UNDER, ("paths ", "dim"), words.some(finding.paths, self.most(3))
+            yield _UNDER, ("paths ", "dim"), some(finding.paths, self.most(3))
 
     def _checked(self) -> Iterator[Row]:
         if self.result.checked:
@@ -199,7 +199,7 @@ class _Printout:
         return self._each([each for each in self.result.not_checked if each.decisive == decisive], 4, self._unchecked)
 
     def _unchecked(self, each: Unchecked) -> list[Row]:
-        paths = f" Paths: {words.some(each.paths, self.most(3))}." * bool(each.paths)
+        paths = f" Paths: {some(each.paths, self.most(3))}." * bool(each.paths)
         what = self.names.short(each.what) + paths
         fetch = self.names.short(each.fetch or "")
         return [(what, (f" Fetch {fetch}." * bool(fetch), "bold" if each.decisive else "dim"))]
@@ -209,4 +209,4 @@ class _Printout:
             yield (f"are under {self.names.folder}/",)
         ignored = [self.names.short(p.file) for p in self.replayed.evidence.problems if p.kind == "ignored"]
         if ignored:
-            yield (f"not used: {words.some(ignored, self.most(3))}",)
+            yield (f"not used: {some(ignored, self.most(3))}",)

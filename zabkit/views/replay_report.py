@@ -14,7 +14,7 @@ from conformance.diagnosis.quoting import quotes
 from conformance.replay.notes import listed, who
 from conformance.replay.result import Cite, Fork
 from conformance.words import counted
-from zabkit.outcome import provenance
+from spec.catalogue import provenance
 from zabkit.replaying import Replayed
 from zabkit.views import replay_words as words
 from zabkit.views.page import printable

@@ -8,7 +8,7 @@ from conformance.diagnosis.answers import Attempts, Era, Outage, Part
 from conformance.diagnosis.courses import duration
 from conformance.replay.notes import listed
 from conformance.replay.result import Cite, Span
-from conformance.words import counted
+from conformance.words import counted, some
 from zabkit.replaying import Replayed
 
 ANSWERS = {"lost": "Yes.", "damaged": "On some servers.", "none": "No.", "unknown": "Cannot tell."}
@@ -51,11 +51,6 @@ def no_cause(replayed: Replayed) -> str | None:
     if replayed.findings and not replayed.diagnosis.causes:
         return "Not known. These files show none of the traces that replay knows, which rules no cause out."
     return None
-
-
-def some(items: Sequence[str], most: int | None) -> str:
-    hidden = len(items) - len(items[:most])
-    return ", ".join(items[:most]) + f" and {hidden:,} more" * bool(hidden)
 
 
 def spans(zxids: Sequence[Span], most: int | None = 3) -> str:
