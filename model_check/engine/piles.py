@@ -1,5 +1,6 @@
 """Blocks of arrays that stay in memory while there is room, and go to a temporary file after that."""
 
+import os
 import tempfile
 import threading
 import time
@@ -89,6 +90,10 @@ class Pile:
                 self.close()
             return block
 
+    @property
+    def blocks(self) -> int:
+        return len(self._blocks)
+
     def __getitem__(self, index: int) -> Block:
         return self._read(self._blocks[index])
 
@@ -113,8 +118,6 @@ class Pile:
         if not isinstance(kept, _Filed):
             return kept
         assert self._file
-        self._file.seek(kept.offset)
         block = tuple(np.empty(shape, kind) for shape, kind in kept.forms)
-        for array in block:
-            self._file.readinto(array.data)  # type: ignore[attr-defined]
+        os.preadv(self._file.fileno(), [array.data for array in block], kept.offset)  # threads may read at once
         return block

@@ -67,8 +67,11 @@ class Seen:
     def stale(self) -> Array:
         """For each slot, whether its fingerprint is also on disk."""
         stale = np.zeros(len(self.table) + 1, np.bool_)  # the spare one takes the index -1
-        for (prints,) in self.filed:
-            stale[self.places(prints)] = True
+
+        def mark(index: int) -> None:
+            stale[self.places(*self.filed[index])] = True
+
+        list(self._spread(mark, range(self.filed.blocks)))
         return stale
 
     def unfiled(self, stale: Array) -> Iterator[Array]:
