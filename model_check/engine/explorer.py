@@ -91,8 +91,9 @@ class Threads:
                 todo = np.arange(len(rows))
                 while len(todo) and not self._halt:
                     harvest = worker.expand(self._replica.tables, store.seen.table, rows, serials, todo)
-                    self._reap(harvest)
+                    # NumPy gives up the interpreter's lock. After a lesson, that would mean waiting out the next one.
                     todo = np.concatenate((harvest.put_off, harvest.rest))
+                    self._reap(harvest)
                     if pause() or not store.seen.has_room(headroom) or store.seen.should_shrink(headroom):
                         self._halt = True
                 if len(todo):

@@ -24,10 +24,15 @@ def cores() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
+def can_fork() -> bool:
+    """The system libraries of macOS do not survive it."""
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
 def shares(options: Options) -> tuple[int, int]:
     """How many processes to work with, and the bytes that each may take."""
     memory = Budget(options.memory).limit
-    workers = options.workers or max(1, min(cores(), memory // PROCESS_BYTES))
+    workers = (options.workers or max(1, min(cores(), memory // PROCESS_BYTES))) if can_fork() else 1
     return workers, memory // workers
 
 
@@ -40,14 +45,14 @@ def forked_map(
     work: Callable[[int], R], jobs: range, workers: int, should_stop: Callable[[], bool]
 ) -> Generator[R, None, None]:
     """`map(work, jobs)`, with this process as one of the workers. Closing it ends the others."""
-    workers = 1 if multiprocessing.current_process().daemon else min(workers, len(jobs))  # a daemon may not fork
     with ExitStack() as stack:
         pipes: list[Connection] = []
-        for share in range(1, workers):
+        for share in range(1, min(workers, len(jobs))):
             reader, writer = multiprocessing.Pipe(duplex=False)
             pipes.append(stack.enter_context(reader))
             arguments = work, jobs[share::workers], writer, pipes
-            process = multiprocessing.get_context("fork").Process(None, _serve, __name__, arguments, daemon=True)
+            process = multiprocessing.get_context("fork").Process(target=_serve, name=__name__, args=arguments)
+            process.daemon = True
             with writer:
                 process.start()
             stack.callback(process.join)

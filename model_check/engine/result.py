@@ -119,8 +119,10 @@ class Result:
     met_bound: bool = False  # some step was refused for leaving the bounds
     reductions: tuple[str, ...] = ()  # "symmetry", "partial order", "dead fields"
     workers: int = 1
-    values: Mapping[str, int] = field(default_factory=dict)  # how many values of each cell were met
+    values: Mapping[str, int] = field(
+        default_factory=dict
+    )  # how many values of each cell a search met; empty for walks
     # What else is worth telling: that a checkpoint was resumed or could not be written, that states were spilled.
     notes: tuple[str, ...] = ()
-    figures: Mapping[str, float] = field(default_factory=dict)  # for benchmarks: peak_memory, python_calls, ...
+    figures: Mapping[str, float] = field(default_factory=dict)  # for benchmarks: peak_memory, reactions, ...
     explored: Callable[[], Iterable[Explored]] = tuple
