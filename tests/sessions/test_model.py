@@ -32,6 +32,11 @@ def test_renaming_servers_or_clients_saves_up_to_half_and_loses_no_situation(bou
     assert (reduced.verdict, reduced.reached) == (full.verdict, full.reached)
 
 
+def test_the_largest_bounds_can_be_walked():
+    bounds = {"servers": 15, "clients": 15}
+    assert check("sessions", bounds=bounds, options=Options(simulate=True, walks=1, walk_depth=20)).result.depth == 20
+
+
 @pytest.mark.parametrize("stated", properties("session"), ids=lambda stated: stated.id)
 def test_it_is_the_spec_that_judges(stated, tmp_path):
     variant = next(variant for variant in variants.VARIANTS if variant.breaks == stated.id)

@@ -61,7 +61,7 @@ class Server(Cell[Host]):
         self.initial = Turn(self, Host(SessionState(sid)), wire.Join((), leading=sid == 1)).take().host
         # Other rules are run every time, so that the checker can watch them.
         self.remembers = type(rules) is Sessions and watches is Watches
-        self.blind_turn = cache(self.turn_without_tree)
+        self.remembered_turn = cache(self.blind_turn)
 
     def tree(self, host: Host) -> Tree:
         return applying(self.setup.nodes, host.history)[0]
@@ -77,17 +77,15 @@ class Server(Cell[Host]):
 
     def react(self, value: Host, input: Any) -> Reaction | Refusal:
         if self.remembers and not needs_tree(value, input):
-            history = value.history
-            after, applied, signals = self.blind_turn(value.but(history=()), len(history), input)
-            return Reaction(
-                after.but(history=wire.shared(history + applied) if applied else history) if after else value, signals
-            )
+            after, applied, signals = self.remembered_turn(value.but(history=()), len(value.history), input)
+            history = wire.shared(value.history + applied) if applied else value.history
+            return Reaction(after.but(history=history) if after else value, signals)
         turn = Turn(self, value, input)
         if is_read(input) and turn.must_wait(input.session):
             return Refusal.DISABLED
         return Reaction(turn.take().host, tuple(turn.signals))
 
-    def turn_without_tree(self, host: Host, zxid: int, input: Any) -> tuple[Host | None, Any, tuple[Signal, ...]]:
+    def blind_turn(self, host: Host, zxid: int, input: Any) -> tuple[Host | None, wire.History, tuple[Signal, ...]]:
         """Most values differ only in their history, and most turns need only its length. Those are taken once for all.
 
         Gives the host after, or None if it is the same, the transactions that it applied, and the signals.
@@ -96,7 +94,8 @@ class Server(Cell[Host]):
         turn, again = (Turn(self, host, input).take() for _ in range(2))
         if (turn.host, turn.signals) != (again.host, again.signals):
             raise CheckError(f"{self.name} is not deterministic: it has two reactions to {input!r}")
-        return None if turn.host == host else turn.host, turn.host.history[zxid:], tuple(turn.signals)
+        after = turn.host.but(sessions=wire.shared(turn.host.sessions))
+        return None if after == host else after, after.history[zxid:], tuple(turn.signals)
 
     def tell(self, value: Host, input: Any) -> str | None:
         match input:
@@ -216,7 +215,7 @@ class Turn:
 
     def run(self, input: ev.Input) -> tuple[ev.Effect, ...]:
         sessions, effects = self.server.rules.step(self.host.sessions, input)
-        self.host = self.host.but(sessions=wire.shared(sessions.but(next_id=0)))
+        self.host = self.host.but(sessions=sessions.but(next_id=0))
         for effect in effects:
             self.carry_out(effect)
         return effects

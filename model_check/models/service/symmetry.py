@@ -16,6 +16,7 @@ from refimpl.value import Value
 SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners", "keeper"})
 SESSION_FIELDS = frozenset({"session", "connection", "timers"})
 HISTORY_FIELDS = frozenset({"history", "committed"})
+MOST_RENAMED = 4  # of the learners, and of the clients: a search runs every reaction under every renaming
 
 
 class Renaming:
@@ -43,9 +44,13 @@ class Renaming:
         return self.sessions[value] if field in SESSION_FIELDS else value
 
 
+def _orders(names: range) -> Iterator[tuple[int, ...]]:
+    return ((*first, *names[MOST_RENAMED:]) for first in permutations(names[:MOST_RENAMED]))
+
+
 def symmetries(setup: Setup) -> Iterator[Symmetry]:
     """Server 1 keeps its name, as it leads first."""
-    orders = product(permutations(setup.sids[1:]), permutations(setup.sessions))
+    orders = product(_orders(setup.sids[1:]), _orders(setup.sessions))
     next(orders)  # the identity
     for learners, clients in orders:
         renaming = Renaming(dict(enumerate((1, *learners), 1)), dict(enumerate(clients, 1)))
