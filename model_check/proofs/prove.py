@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -60,7 +61,12 @@ def prove(ids: str | Collection[str] = (), *, seed: int = 0, time_limit: float =
     """Decide these claims, or all. `time_limit` is in seconds, for each question put to the solver."""
     prover = Prover(seed, time_limit)
     chosen = [find(ids)] if isinstance(ids, str) else [find(id) for id in ids]
-    return Proofs([prover.decide(claim) for claim in chosen or CLAIMS.values()])
+    # Ctrl-C would be lost in Z3's destructors, so the solver gets a thread to which no signal goes.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return Proofs(list(pool.map(prover.decide, chosen or CLAIMS.values())))
+        finally:
+            prover.cancel()
 
 
 class Finding(NamedTuple):
@@ -74,17 +80,22 @@ class Prover:
         self.seed = seed
         self.time_limit = time_limit
         self.answers: dict[Any, tuple[Any, Any]] = {}  # claims share obligations
+        self.solver: Any = None  # the latest
+        self.cancelled = False
+
+    def cancel(self) -> None:
+        """From another thread."""
+        self.cancelled = True
+        if self.solver is not None:
+            self.solver.interrupt()
 
     def ask(self, formula: Any) -> tuple[Any, Any]:
         """sat, unsat or unknown, with the solver that said so."""
         if formula not in self.answers:
-            solver = z3.Solver()
-            solver.set(random_seed=self.seed, timeout=max(1, round(self.time_limit * 1000)))
+            solver = self.solver = z3.Solver()
+            solver.set(random_seed=self.seed, timeout=max(1, round(self.time_limit * 1000)), ctrl_c=False)
             solver.add(formula)
-            answer = solver.check()
-            if answer == z3.unknown and "interrupted" in solver.reason_unknown():  # Z3 catches Ctrl-C itself
-                raise KeyboardInterrupt
-            self.answers[formula] = answer, solver
+            self.answers[formula] = z3.unknown if self.cancelled else solver.check(), solver
         return self.answers[formula]
 
     def decide(self, claim: Claim) -> Outcome:

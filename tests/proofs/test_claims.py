@@ -88,11 +88,11 @@ def is_prime(a, b):
     return a * b != 2**61 - 1
 
 
-def test_ctrl_c_in_the_solver_ends_all_proofs():
-    pressing = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    pressing.start()
+def test_ctrl_c_in_the_solver_ends_all_proofs(monkeypatch):
+    monkeypatch.setitem(CLAIMS, "factors", is_prime)
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        Prover(time_limit=20).decide(is_prime)
+        prove(["factors", "zxid-order"])
 
 
 def test_a_timeout_is_unknown():
