@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -91,11 +92,14 @@ def conform(
     if not chosen:
         result.unfinished = "these rules belong to no machine that has a spec"
     jobs = [partial(hold, binding, folder, machine, each) for binding, machine in chosen for each in binding.bounds()]
-    with closing(results(jobs, workers)) as outcomes:
-        for binding, _ in chosen:
-            add(result, binding.module, islice(outcomes, len(binding.bounds())), progress)
-            if result.mismatch:
-                break
+    try:
+        with closing(results(jobs, workers)) as outcomes:
+            for binding, _ in chosen:
+                add(result, binding.module, islice(outcomes, len(binding.bounds())), progress)
+                if result.mismatch:
+                    break
+    except BrokenExecutor:
+        result.unfinished = "a worker process died; the machine may be short of memory"
     result.seconds = time.monotonic() - started
     return result
 

@@ -1,4 +1,4 @@
-"""Runs jobs on several cores.
+"""Runs a few jobs of uneven size on several cores, each job on the first worker that is free.
 
 The workers are forked, so they run the very code that the caller has, with its own classes and patches. A fresh
 interpreter would import the shipped rules and could pass those in their place. Where forking is not safe, the jobs run
@@ -8,12 +8,13 @@ in this process.
 import multiprocessing
 import os
 import signal
-import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.connection import Connection
 from threading import Thread
 from typing import Any, TypeVar
+
+from model_check.engine.forks import can_fork, cores
 
 T = TypeVar("T")
 
@@ -22,8 +23,7 @@ _jobs: list[Callable[[], Any]] = []  # in a worker
 
 def results(jobs: Sequence[Callable[[], T]], workers: int | None) -> Generator[T, None, None]:
     """In the order of the jobs. Closing the generator ends the workers at once."""
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    workers = min(workers or len(os.sched_getaffinity(0)), len(jobs)) if can_fork else 1
+    workers = min(workers or cores(), len(jobs)) if can_fork() else 1
     if workers < 2:
         yield from (job() for job in jobs)
         return

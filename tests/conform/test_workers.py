@@ -3,10 +3,11 @@ import os
 import signal
 import sys
 import time
-from concurrent.futures import BrokenExecutor
 
 import pytest
 
+from conformance.conform.check import conform
+from conformance.conform.election import BINDING
 from conformance.conform.workers import results
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
@@ -34,6 +35,7 @@ def test_ctrl_c_is_left_to_the_caller_and_ends_the_workers():
         list(results([press, lambda: time.sleep(60), int], workers=2))
 
 
-def test_a_worker_that_dies_is_an_error():
-    with pytest.raises(BrokenExecutor):
-        list(results([lambda: os._exit(1), int], workers=2))
+def test_a_worker_that_dies_leaves_the_check_inconclusive():
+    dying = BINDING._replace(steps=lambda *_: os._exit(1))
+    result = conform(bindings=[dying], workers=2)
+    assert (result.verdict, "died" in result.unfinished) == ("inconclusive", True)
