@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from model_check.engine.piles import Budget
+from model_check.engine.piles import Budget, resident
 from model_check.engine.result import CheckError, Options
 
 R = TypeVar("R")
@@ -30,10 +30,10 @@ def can_fork() -> bool:
 
 
 def shares(options: Options) -> tuple[int, int]:
-    """How many processes to work with, and the bytes that each may take."""
-    memory = Budget(options.memory).limit
-    workers = (options.workers or max(1, min(cores(), memory // PROCESS_BYTES))) if can_fork() else 1
-    return workers, memory // workers
+    """How many processes to work with, and how large each may grow. What this one holds now, all of them share."""
+    limit, shared = Budget(options.memory).limit, resident()
+    workers = min(options.workers or cores(), (limit - shared) // PROCESS_BYTES) if can_fork() else 1
+    return (workers, shared + (limit - shared) // workers) if workers > 1 else (1, limit)
 
 
 def is_forked() -> bool:

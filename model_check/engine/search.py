@@ -20,9 +20,6 @@ def _rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # this makes them all old, without a look at them
-            gc.freeze()
-            gc.unfreeze()
         gc.set_threshold(*before)
 
 
@@ -30,7 +27,7 @@ def check(model: Model, options: Options | None = None) -> Result:
     """Explore a model and judge it. Raises `CheckError` if the search cannot run."""
     options = options or Options()
     if options.simulate and (options.checkpoint or options.ray):
-        raise CheckError("random walks run in one process and keep no checkpoint")
+        raise CheckError("random walks run on one machine and keep no checkpoint")
     watch = Watch(options)
     with watch.catching_interrupt(), _rare_collections():
         if options.simulate:

@@ -1,8 +1,8 @@
 """Seeded random walks, for bounds at which no search could finish.
 
-Walks run in Python, on one process for each core, and need no compiler.
-They are numbered, and their results are taken in that order, so the number of processes changes nothing. A process
-only reports what a walk found. The first process takes that walk again, if it needs the steps.
+Walks run in Python, on one process for each core. They are numbered, and their results are taken in that order, so
+the number of processes changes nothing. A process only reports what a walk found. The first process takes that walk
+again, if it needs the steps.
 """
 
 import sys
@@ -74,9 +74,8 @@ class Simulation:
         """This runs in any of the processes."""
         if self._walker.memo.failure or len(self._walker.memo.reactions) > MOST_REACTIONS:
             self._walker = self._fresh_walker(self._met)
-        path = self._walker.walk(
-            self._seed(number), self._options.walk_depth, bool if is_forked() else self._should_stop
-        )
+        should_stop = bool if is_forked() else self._should_stop  # the first process ends the others
+        path = self._walker.walk(self._seed(number), self._options.walk_depth, should_stop)
         report = _report_of(number, self._walker, path, self._met)
         self._met.update(report.reached)
         return report

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from model_check.engine import simulate
-from model_check.engine.forks import forked_map
+from model_check.engine import forks, simulate
 from model_check.engine.model import Kind, Model, Move, Predicate, Reaction, Refusal, Urge
 from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
@@ -81,6 +80,13 @@ def test_a_deadlock_is_shrunk_to_a_deadlock():
     assert (result.violated, len(result.trace.steps)) == (DEADLOCK, 6)
 
 
+def test_processes_share_only_the_memory_that_is_to_spare(monkeypatch):
+    monkeypatch.setattr(forks, "resident", lambda: 3 << 30)
+    monkeypatch.setattr(forks, "can_fork", lambda: True)
+    assert forks.shares(Options(workers=1000, memory=4 << 30)) == (2, 7 << 29)
+    assert forks.shares(Options(workers=4, memory=1 << 30)) == (1, 1 << 30)
+
+
 def refuse():
     raise CheckError("no")
 
@@ -88,4 +94,4 @@ def refuse():
 @pytest.mark.parametrize(("mishap", "complaint"), [(refuse, "no"), (lambda: os._exit(1), "a worker process died")])
 def test_what_ends_another_process_is_an_error(mishap, complaint):
     with pytest.raises(CheckError, match=complaint):
-        list(forked_map(lambda job: job % 2 and mishap(), range(4), 2, bool))
+        list(forks.forked_map(lambda job: job % 2 and mishap(), range(4), 2, bool))
