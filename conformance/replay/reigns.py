@@ -160,6 +160,10 @@ class Reigns:
             if piece.variant == span.variant and piece.first <= span.last and span.first <= piece.last
         )
 
+    def may_be_preset(self, piece: Piece) -> bool:
+        """To test rollover, `initialZxid` makes a leader count from near the end."""
+        return counter_of(piece.first) > _PRESET_ABOVE and self.of(piece).pieces[0].first == piece.first
+
     def pieces_of(self, spans: tuple[Span, ...]) -> Iterator[Piece]:
         for span in spans:
             yield from self.of(span).held(span.first, span.last)
@@ -249,12 +253,12 @@ class Reigns:
                 self._held[piece.epoch].append(piece)
 
     def _find_preset_counters(self, disk: Disk) -> None:
-        """To test rollover, `initialZxid` makes a leader count from near the end. No snapshot covers that gap."""
+        """No snapshot covers the gap before such a counter, and none that did can have been purged."""
         oldest = disk.snapshots[0].zxid if disk.snapshots else 0 if disk.directory.current_epoch else inf
-        for piece in (piece for piece in disk.pieces if counter_of(piece.first) > _PRESET_ABOVE):
+        for piece in filter(self.may_be_preset, disk.pieces):
             reign = self.of(piece)
             covered = any(reign.first <= file.zxid < piece.first for file in disk.snapshots)
-            if reign.pieces[0].first == piece.first and oldest < reign.first and not covered:
+            if oldest < reign.first and not covered:
                 reign.first = piece.first
 
     def _writer(self, piece: Piece, terms: dict[int, list[Term]]) -> Reign | None:

@@ -177,14 +177,16 @@ def _judge(run: Run, diary: Diary, seam: Seam, live: bool) -> bool:
     faults = [f"lacks {zxids(lacks)}"] if lacks else []
     faults += [f"keeps {zxids(strays)}, which the leader's history does not have"] if strays else []
     what = f"Before {piece.first:#x}, the history of {who(disk.server)} {' and '.join(faults)}"
-    if _rests_on_a_guess(run.reigns.of(piece), piece) or not diary.rules_out_missing_files(seam):
+    reign = run.reigns.of(piece)
+    preset = piece.first > reign.first and run.reigns.may_be_preset(piece)
+    if preset or _rests_on_a_guess(reign, piece) or not diary.rules_out_missing_files(seam):
         if seam.previous or (live and disk.snapshots):
             fetch = f"all of {disk.directory.name}, and the log of {who(disk.server)} from that time"
             doubt = f"{what}, unless a snapshot or transaction log was purged or not collected."
             run.notes.leave_open(doubt, fetch, live, lacks + strays)
         return False
     found = Strand(seam.found, piece.first, piece.variant).at(piece.first)
-    expected = run.reigns.of(piece).strand.at(piece.first)
+    expected = reign.strand.at(piece.first)
     past = past_of([], [expected, seam.expected, seam.found], [(piece.epoch, found), (piece.epoch, expected)])
     evidence = [piece.cite(piece.first, f"follows {seam.after:#x} here, and {seam.expected.zxid:#x} for its leader")]
     evidence += [other.cite(other.first, "holds what is missing") for other in run.reigns.pieces_of(lacks[:1])][:1]

@@ -96,8 +96,8 @@ def test_a_leader_is_not_accused_of_lacking_what_it_sent_its_learners():
 def test_a_leader_is_not_accused_of_lacking_what_every_disk_has_just_before_its_epoch(tmp_path):
     story, log = after_elections(2)
     del log[where(log, ev.SyncStarted)[0] : where(log, ev.Established)[1]]
-    for server in 1, 2:
-        story.members[server].events.clear()
+    for learners in (story.members[server].events for server in (1, 2)):
+        del learners[where(learners, ev.RoleTaken)[2] :]
     assert replay(story.evidence(tmp_path)).verdict == "inconclusive"
 
 

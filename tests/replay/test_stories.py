@@ -113,6 +113,16 @@ def test_a_counter_that_is_preset_to_test_rollover_leaves_no_hole(tmp_path):
     assert (judged.verdict, [span.count for span in judged.history]) == ("conforms", [1, 1])
 
 
+def test_a_counter_that_may_be_preset_is_no_hole_when_files_are_missing(tmp_path):
+    story = Story(3)
+    story.first_counter = 0xFFFF_FFF0
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    given = story.evidence(tmp_path)
+    bare = tuple(server.but(data=server.data.but(current_epoch=None)) for server in given.servers)
+    assert not replay(given.but(servers=bare)).findings
+
+
 def test_a_role_may_follow_another_without_an_election_in_a_log_that_starts_late():
     story = Story(3)
     story.elect(3, 1, 2)
