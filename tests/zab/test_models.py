@@ -49,3 +49,9 @@ def test_a_finding_vanishes_when_the_spec_no_longer_states_its_property(stated, 
 @pytest.mark.parametrize("setting", ["servers=0", "servers=12", "writes=soon", "links=none", "window=0"])
 def test_bounds_that_make_no_cluster_are_refused(setting):
     assert refusal("check", "broadcast", "--set", setting)
+
+
+def test_a_large_ensemble_renames_only_five_of_its_voters():
+    assert len(resolve("broadcast", bounds={"servers": 9}).model.symmetries) == 5 * 4 * 3 * 2 - 1
+    six = resolve("broadcast", bounds={"servers": 6, "epochs": 0, "faults": 0}).model
+    assert "symmetry" in check(six).reductions

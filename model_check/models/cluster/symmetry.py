@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from itertools import groupby, permutations, product
+from itertools import groupby, product
 from typing import Any, get_type_hints
 
 from model_check.engine.model import Symmetry
 from model_check.models.cluster import names
 from model_check.models.cluster.host import Node
+from model_check.models.orders import orders
 from refimpl.value import Value
 from refimpl.zab.effects import Effect
 from refimpl.zab.ensemble import Ensemble, Sid
 from spec.evaluator import Fn, function
+
+MOST_RENAMED = 5  # of the voters, and of the observers
 
 
 @cache
@@ -54,7 +57,9 @@ def in_order(node: Node) -> Node:
 
 def symmetries(ensemble: Ensemble) -> Iterator[Symmetry]:
     old = ensemble.members
-    for voters, observers in product(permutations(sorted(ensemble.voters)), permutations(sorted(ensemble.observers))):
+    for voters, observers in product(
+        *(orders(sorted(sids), MOST_RENAMED) for sids in (ensemble.voters, ensemble.observers))
+    ):
         if [*voters, *observers] != old:
             new = dict(zip(old, voters + observers, strict=True))
             cells = {names.server(sid): names.server(new[sid]) for sid in old}

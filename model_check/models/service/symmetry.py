@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import permutations, product
+from itertools import product
 from typing import Any
 
 from immutables import Map
 from msgspec.structs import astuple
 
 from model_check.engine.model import Symmetry
+from model_check.models.orders import orders
 from model_check.models.service import wire
 from model_check.models.service.setup import Setup
 from refimpl.value import Value
@@ -16,7 +17,7 @@ from refimpl.value import Value
 SERVER_FIELDS = frozenset({"server", "leader", "learner", "via", "owners", "keeper"})
 SESSION_FIELDS = frozenset({"session", "connection", "timers"})
 HISTORY_FIELDS = frozenset({"history", "committed"})
-MOST_RENAMED = 4  # of the learners, and of the clients: a search runs every reaction under every renaming
+MOST_RENAMED = 4  # of the learners, and of the clients
 
 
 class Renaming:
@@ -44,15 +45,11 @@ class Renaming:
         return self.sessions[value] if field in SESSION_FIELDS else value
 
 
-def _orders(names: range) -> Iterator[tuple[int, ...]]:
-    return ((*first, *names[MOST_RENAMED:]) for first in permutations(names[:MOST_RENAMED]))
-
-
 def symmetries(setup: Setup) -> Iterator[Symmetry]:
     """Server 1 keeps its name, as it leads first."""
-    orders = product(_orders(setup.sids[1:]), _orders(setup.sessions))
-    next(orders)  # the identity
-    for learners, clients in orders:
+    pairs = product(orders(setup.sids[1:], MOST_RENAMED), orders(setup.sessions, MOST_RENAMED))
+    next(pairs)  # the identity
+    for learners, clients in pairs:
         renaming = Renaming(dict(enumerate((1, *learners), 1)), dict(enumerate(clients, 1)))
         cells = {name(a): name(b) for name in (wire.server, wire.uplink) for a, b in renaming.servers.items()}
         cells |= {wire.client(a): wire.client(b) for a, b in renaming.sessions.items()}
