@@ -13,7 +13,7 @@ from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options
 from model_check.models.entry import Bound, Entry, Variant
 from model_check.story import Story, narrate
 from model_check.subject import Subject, resolve
-from zabkit.outcome import provenance
+from spec.catalogue import provenance
 
 _BUILT_IN = {DEADLOCK: "The system does not get stuck.", STEP_RAISED: "No step raises an exception."}
 

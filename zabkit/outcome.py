@@ -31,14 +31,7 @@ def seconds(text: str) -> float:
     return limit
 
 
-def provenance(spec_dir: Path | None = None) -> dict[str, str]:
-    """What someone needs to reproduce a cited result."""
-    from importlib.metadata import version
-
-    from spec.catalogue import spec_hash
-
-    return {"version": version("zabkit"), "spec_hash": spec_hash(spec_dir)}
-
-
 def print_json(result: Mapping[str, object], spec_dir: Path | None = None) -> None:
+    from spec.catalogue import provenance
+
     click.echo(json.dumps({**result, **provenance(spec_dir)}, indent=2))

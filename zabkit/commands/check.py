@@ -77,7 +77,7 @@ def _check_outputs(model: str, report: Path | None, save: Path | None, draw: tup
 @click.option("--no-reduce", is_flag=True, help="Visit every state: no symmetry or partial-order reduction.")
 @click.option("--time-limit", type=seconds, metavar="SECONDS", help="Stop after this long, as 90 or 10m.")
 @click.option("--memory", type=_size, metavar="SIZE", help="Spill to disk beyond this, as 1GB.")
-@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Threads. Default: all cores.")
+@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Cores to use. Default: all.")
 @click.option(
     "--checkpoint",
     type=click.Path(file_okay=False, path_type=Path),

@@ -1,8 +1,8 @@
 """One self-contained page that steps through a trace as a message sequence chart."""
 
 from model_check.story import Story
+from spec.catalogue import provenance
 from zabkit.checking import Checked
-from zabkit.outcome import provenance
 from zabkit.views import verdict
 from zabkit.views.templating import template
 
