@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain, repeat, takewhile
+from itertools import chain, repeat
 from typing import NamedTuple
 
-from model_check.engine.forks import forked_map, is_forked, shares
-from model_check.engine.result import Options
+from model_check.engine.forks import forked_map, shares
+from model_check.engine.piles import resident
+from model_check.engine.result import Options, Progress
 from model_check.engine.watch import Watch
 from model_check.models.entry import Bound
 from zabkit.checking import check
@@ -48,22 +49,33 @@ def rows(servers: int, most_faults: int, options: Options) -> list[Row]:
 def _answers(questions: Sequence[tuple[str, Mapping[str, Bound]]], most: int, options: Options) -> list[int | str]:
     """Up to the first that is unknown. The searches are small and bound by Python, so each core gets its own."""
     workers, memory = shares(options)
-    watch = Watch(options)
+    watch, answers, states = Watch(options), list[int | str](), 0
 
-    def answer(number: int) -> int | str:
-        progress = None if is_forked() else options.progress
-        return _fewest(*questions[number], most, replace(options, workers=1, memory=memory, progress=progress))
+    def answer(number: int) -> tuple[int | str, int]:
+        return _fewest(*questions[number], most, replace(options, workers=1, memory=memory))
+
+    def should_stop() -> bool:
+        if options.progress:  # the workers cannot report theirs
+            options.progress(Progress(states, 0, 0, len(questions) - len(answers), watch.seconds, resident()))
+        return watch.stop is not None
 
     numbers = range(len(questions))
-    later = forked_map(answer, numbers[1:], workers, lambda: watch.stop is not None)
+    later = forked_map(answer, numbers[1:], workers, should_stop)
     with watch.catching_interrupt(), closing(later):
-        answers = chain([answer(0)], later)  # the first loads the kernels for all
-        return list(takewhile(lambda answer: answer != UNKNOWN and not watch.stop, answers))
+        for fewest, searched in chain([answer(0)], later):  # the first loads the kernels for all
+            if fewest == UNKNOWN or watch.stop:
+                break
+            answers.append(fewest)
+            states += searched
+    return answers
 
 
-def _fewest(failure: str, bounds: Mapping[str, Bound], most: int, options: Options) -> int | str:
+def _fewest(failure: str, bounds: Mapping[str, Bound], most: int, options: Options) -> tuple[int | str, int]:
+    """The answer, and how many states it took."""
+    states = 0
     for faults in range(1, most + 1):
         checked = check("kafka-isr", bounds={**bounds, "faults": faults}, properties=[failure], options=options)
+        states += checked.result.distinct_states
         if not checked:
-            return faults if checked.violated == failure else UNKNOWN
-    return NONE
+            return faults if checked.violated == failure else UNKNOWN, states
+    return NONE, states

@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,10 +15,11 @@ import msgspec
 from conformance.conform import election, sessions, zab
 from conformance.conform.binding import Binding, Bounds, LocalStep, State, Unfinished
 from conformance.conform.explain import Explainer, actions_named, every_call
-from conformance.conform.workers import results
 from model_check.api.actor import BadModel
 from model_check.api.overrides import require_called
 from model_check.catalogue import BadRequest
+from model_check.engine.forks import forked_map, shares
+from model_check.engine.result import CheckError, Options
 from refimpl.zab.election import Election
 from spec.catalogue import SPEC_DIR, provenance
 from spec.evaluator import Fn, load, show
@@ -92,14 +92,15 @@ def conform(
     if not chosen:
         result.unfinished = "these rules belong to no machine that has a spec"
     jobs = [partial(hold, binding, folder, machine, each) for binding, machine in chosen for each in binding.bounds()]
+    workers, _ = shares(Options(workers=workers))
     try:
-        with closing(results(jobs, workers)) as outcomes:
+        with closing(forked_map(lambda number: jobs[number](), range(len(jobs)), workers)) as outcomes:
             for binding, _ in chosen:
                 add(result, binding.module, islice(outcomes, len(binding.bounds())), progress)
                 if result.mismatch:
                     break
-    except BrokenExecutor:
-        result.unfinished = "a worker process died; the machine may be short of memory"
+    except CheckError as error:
+        result.unfinished = str(error)
     result.seconds = time.monotonic() - started
     return result
 

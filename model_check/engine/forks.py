@@ -1,12 +1,21 @@
-"""Work in Python on every core. A model cannot be pickled, so the other processes are forks of this one."""
+"""Work in Python on every core, each job on the first worker that is free.
+
+The workers are forked, so they run the very code that the caller has, with its own classes and patches. A model cannot
+be pickled, and a fresh interpreter would import the shipped rules and could pass those in their place.
+"""
 
 import multiprocessing
+import os
 import signal
 import sys
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, suppress
-from itertools import cycle
+import traceback
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager
+from itertools import islice
 from multiprocessing.connection import Connection
+from threading import Thread
 from typing import Any, TypeVar
 
 import psutil
@@ -15,8 +24,13 @@ from model_check.engine.piles import Budget, resident
 from model_check.engine.result import CheckError, Options
 
 R = TypeVar("R")
+Done = tuple[list[Any], Exception | None]  # the results of a batch, and what cut it short
+
 POLL = 0.05  # seconds
 PROCESS_BYTES = 400 << 20  # the least that is worth a process
+AHEAD = 16  # batches for each worker, so that one long job does not leave the others idle
+
+_work: Callable[[int], Any] | None = None  # in a worker
 
 
 def cores() -> int:
@@ -37,52 +51,76 @@ def shares(options: Options) -> tuple[int, int]:
 
 
 def is_forked() -> bool:
-    """Whether this is one of the other processes, which must not report progress."""
-    return multiprocessing.current_process().name == __name__
+    return _work is not None
 
 
 def forked_map(
-    work: Callable[[int], R], jobs: range, workers: int, should_stop: Callable[[], bool]
+    work: Callable[[int], R], jobs: range, workers: int, should_stop: Callable[[], bool] = bool, batch: int = 1
 ) -> Generator[R, None, None]:
-    """`map(work, jobs)`, with this process as one of the workers. Closing it ends the others."""
-    with ExitStack() as stack:
-        pipes: list[Connection] = []
-        for share in range(1, min(workers, len(jobs))):
-            reader, writer = multiprocessing.Pipe(duplex=False)
-            pipes.append(stack.enter_context(reader))
-            arguments = work, jobs[share::workers], writer, pipes
-            process = multiprocessing.get_context("fork").Process(target=_serve, name=__name__, args=arguments)
-            process.daemon = True
-            with writer:
-                process.start()
-            stack.callback(process.join)
-            stack.callback(process.kill)
-        for job, pipe in zip(jobs, cycle([None, *pipes])):
-            while pipe and not pipe.poll(POLL):
+    """`map(work, jobs)`, handed out `batch` jobs at a time. Closing it ends the workers at once."""
+    starts = range(0, len(jobs), batch)
+    if (workers := min(workers, len(starts))) < 2:
+        yield from map(work, jobs)
+        return
+    with _pool(work, workers) as pool:
+        futures = (_submit(pool, jobs[start : start + batch]) for start in starts)
+        pending = deque(islice(futures, AHEAD * workers))
+        while pending:
+            while not wait([pending[0]], POLL).done:
                 if should_stop():
                     return
-            yield _received(pipe) if pipe else work(job)
+            results, error = pending.popleft().result()
+            yield from results
+            if error:
+                raise error
+            pending.extend(islice(futures, 1))
 
 
-def _received(pipe: Connection) -> Any:
+@contextmanager
+def _pool(work: Callable[[int], Any], workers: int) -> Iterator[ProcessPoolExecutor]:
+    watched, held = multiprocessing.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (work, watched, held))
+    with pool, watched, held:
+        try:
+            yield pool
+        except BrokenExecutor:
+            raise CheckError("a worker process died; the machine may be short of memory") from None
+        finally:
+            held.send_bytes(b"")  # closing is not enough if a later fork has a copy of it
+
+
+def _submit(pool: ProcessPoolExecutor, jobs: range) -> Future[Done]:
+    """The first call forks the workers. They inherit this mask, which leaves Ctrl-C to the caller."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        result = pipe.recv()
-    except EOFError:
-        raise CheckError("a worker process died; the machine may be short of memory") from None
-    if isinstance(result, Exception):
-        raise result
-    return result
+        return pool.submit(_run, jobs)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _serve(work: Callable[[int], object], jobs: range, pipe: Connection, readers: Sequence[Connection]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _begin(work: Callable[[int], Any], watched: Connection, held: Connection) -> None:
+    """A worker ends when the caller writes to the pipe or loses hold of it, so it cannot outlive the caller."""
+
+    def end_with_the_caller() -> None:
+        watched.poll(None)
+        os._exit(0)
+
+    global _work
+    _work = work
+    held.close()
     # A thread that was not forked may hold the locks of the old streams.
     sys.stdout = sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
-    for reader in readers:  # so that the pipe breaks if the first process is killed
-        reader.close()
-    with suppress(BrokenPipeError):
-        try:
-            for job in jobs:
-                pipe.send(work(job))
-        except (CheckError, MemoryError) as error:
-            pipe.send(error)
+    Thread(target=end_with_the_caller, daemon=True).start()
+
+
+def _run(jobs: range) -> Done:
+    """The results before an error are kept: the caller may stop at one of them, as it would have without workers."""
+    assert _work
+    results = []
+    try:
+        for job in jobs:
+            results.append(_work(job))
+    except Exception as error:
+        error.add_note(f"In a worker process:\n{traceback.format_exc(limit=-5)}")
+        return results, error
+    return results, None

@@ -6,13 +6,12 @@ again, if it needs the steps.
 """
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Generator
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
-from model_check.engine.forks import forked_map, is_forked, shares
+from model_check.engine.forks import forked_map, shares
 from model_check.engine.model import Kind, Model
 from model_check.engine.piles import resident
 from model_check.engine.result import Options, Result, Stop, Trace, Verdict
@@ -23,6 +22,7 @@ from model_check.engine.watch import Counts, Watch
 
 DEFAULT_WALKS = 1000
 WARM_UP = 16  # walks before any other process starts
+BATCH_STEPS, BATCH_WALKS = 4000, 64  # the most to hand to a process at once
 MOST_REACTIONS = 300_000  # then a memo is begun again, so that walks can go on for any time
 
 
@@ -32,6 +32,7 @@ class Report(NamedTuple):
     met_bound: bool
     reached: list[str]  # the situations that its process had not met before
     failed: bool
+    peak_memory: int = 0  # of its process
 
 
 class Simulation:
@@ -46,10 +47,9 @@ class Simulation:
         self._met_bound = False
 
     def run(self) -> Result:
-        numbers = range(self._options.walks or (DEFAULT_WALKS if self._options.time_limit is None else sys.maxsize))
         failure = None
-        with closing(forked_map(self._report, numbers[WARM_UP:], self._workers, self._should_stop)) as later:
-            for report in chain(map(self._report, numbers[:WARM_UP]), later):
+        with closing(self._reports()) as reports:
+            for report in reports:
                 if report.failed:
                     walker, path = self._again(report.number, self._reached)
                     failure = (walker, path) if walker.memo.failure else None
@@ -58,6 +58,12 @@ class Simulation:
                 if failure or self._should_stop():
                     break
         return self._result(self._judged(*failure) if failure else None)
+
+    def _reports(self) -> Generator[Report, None, None]:
+        numbers = range(self._options.walks or (DEFAULT_WALKS if self._options.time_limit is None else sys.maxsize))
+        yield from map(self._report, numbers[:WARM_UP])
+        batch = max(1, min(BATCH_WALKS, BATCH_STEPS // (self._depth + 1)))
+        yield from forked_map(self._report, numbers[WARM_UP:], self._workers, self._should_stop, batch)
 
     def _should_stop(self) -> bool:
         counts = Counts(self._walks + self._steps, self._steps, 0)
@@ -74,11 +80,11 @@ class Simulation:
         """This runs in any of the processes."""
         if self._walker.memo.failure or len(self._walker.memo.reactions) > MOST_REACTIONS:
             self._walker = self._fresh_walker(self._met)
-        should_stop = bool if is_forked() else self._should_stop  # the first process ends the others
-        path = self._walker.walk(self._seed(number), self._options.walk_depth, should_stop)
+        path = self._walker.walk(self._seed(number), self._options.walk_depth, self._should_stop)
         report = _report_of(number, self._walker, path, self._met)
         self._met.update(report.reached)
-        return report
+        self._should_stop()  # which measures the memory, however short the walks are
+        return report._replace(peak_memory=self._watch.peak_memory)
 
     def _again(self, number: int, reached: Collection[str]) -> tuple[Walker, list[int]]:
         walker = self._fresh_walker(reached)
@@ -88,6 +94,7 @@ class Simulation:
         self._walks, self._steps = self._walks + 1, self._steps + report.steps
         self._depth, self._met_bound = max(self._depth, report.steps), self._met_bound or report.met_bound
         self._reached = dict.fromkeys(report.reached, report.number) | self._reached
+        self._watch.note_memory(report.peak_memory, self._memory)
 
     def _judged(self, walker: Walker, path: list[int]) -> tuple[str, Trace]:
         moves = shrunk(walker.memo, path, lambda: self._watch.stop is Stop.INTERRUPTED)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from model_check.engine.forks import is_forked
 from model_check.engine.piles import resident
 from model_check.engine.result import Options, Progress, Stop
 
@@ -38,13 +39,16 @@ class Watch:
         if seconds >= self._tick:
             self._tick = seconds + TICK
             used = resident()
-            self.peak_memory = max(self.peak_memory, used)
-            if used > memory:
-                self.stop = self.stop or Stop.MEMORY
-            if self._options.progress:
+            self.note_memory(used, memory)
+            if self._options.progress and not is_forked():
                 states, transitions, waiting = counts()
                 self._options.progress(Progress(states, transitions, depth, waiting, seconds, used))
         return self.stop is not None
+
+    def note_memory(self, used: int, limit: int) -> None:
+        self.peak_memory = max(self.peak_memory, used)
+        if used > limit:
+            self.stop = self.stop or Stop.MEMORY
 
     @contextmanager
     def catching_interrupt(self) -> Iterator[None]:

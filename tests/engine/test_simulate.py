@@ -1,12 +1,11 @@
 import multiprocessing
-import os
 from dataclasses import replace
 
 import pytest
 
-from model_check.engine import forks, simulate
+from model_check.engine import forks, simulate, watch
 from model_check.engine.model import Kind, Model, Move, Predicate, Reaction, Refusal, Urge
-from model_check.engine.result import DEADLOCK, STEP_RAISED, CheckError, Options, Stop, Verdict
+from model_check.engine.result import DEADLOCK, STEP_RAISED, Options, Stop, Verdict
 from model_check.engine.search import check
 from tests.engine.toys import Machine, assert_replays, counter, counters, counts, graph, mutex, stated
 
@@ -87,11 +86,9 @@ def test_processes_share_only_the_memory_that_is_to_spare(monkeypatch):
     assert forks.shares(Options(workers=4, memory=1 << 30)) == (1, 1 << 30)
 
 
-def refuse():
-    raise CheckError("no")
-
-
-@pytest.mark.parametrize(("mishap", "complaint"), [(refuse, "no"), (lambda: os._exit(1), "a worker process died")])
-def test_what_ends_another_process_is_an_error(mishap, complaint):
-    with pytest.raises(CheckError, match=complaint):
-        list(forks.forked_map(lambda job: job % 2 and mishap(), range(4), 2, bool))
+@pytest.mark.skipif(not forks.can_fork(), reason="workers are forked on Linux only")
+def test_a_worker_that_outgrows_its_share_stops_the_walks(monkeypatch):
+    monkeypatch.setattr(watch, "TICK", 0)
+    monkeypatch.setattr(watch, "resident", lambda: 1 << 50 if forks.is_forked() else 1)
+    result = check(mutex(2), replace(WALKS, walks=100, workers=2))
+    assert (result.stopped, result.figures["walks"]) == (Stop.MEMORY, simulate.WARM_UP + 1)
