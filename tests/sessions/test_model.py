@@ -9,6 +9,7 @@ from model_check.engine.result import Options
 from model_check.models.entry import Variant
 from model_check.models.recipes.lock import Lock
 from model_check.variants import sessions as variants
+from refimpl.tree.watches import Watches
 from spec.catalogue import properties
 from tests.support.command import refusal
 from tests.support.plain_search import plain_search
@@ -140,3 +141,12 @@ def test_a_herd_is_one_across_servers_too():
 def test_a_token_that_does_not_grow_from_holder_to_holder_does_not_fence(token):
     rules = type("Mine", (Lock,), {"token": token})
     assert check(variant=Variant("lock", "mine", "", rules, None)).violated == "stale-write-taken"
+
+
+def test_watches_of_ones_own_see_a_change_that_nobody_watches():
+    class Careless(Watches):
+        def fire(self, change):
+            return super().fire(change) if self else [][0]
+
+    rules = type("Mine", (Lock,), {"watches": Careless})
+    assert check(variant=Variant("lock", "mine", "", rules, None)).violated == "step-raised"

@@ -311,7 +311,8 @@ class Turn:
     def apply(self, txn: t.Txn) -> None:
         """Watches fire before the reply goes out, and the reply before a closed session's connection closes."""
         history, watches = wire.shared((*self.host.history, txn)), self.server.watches(self.host.watches)
-        for change in applying(self.server.setup.nodes, history)[1] if watches else ():
+        is_blind = self.server.remembers and not needs_tree(self.host, txn)
+        for change in () if is_blind else applying(self.server.setup.nodes, history)[1]:
             for watcher in watches.fire(change):
                 self.send(wire.client(watcher), wire.Notice(change.event, change.path))
         write = Pending(txn.session, txn.cxid)
