@@ -149,6 +149,7 @@ class Model:
     # A state is a deadlock if no fair move changes it or meets a bound, and this is false. None: any state may rest.
     at_rest: Predicate | None = None
     # Other cells, with fewer states, which break a property or deadlock whenever these do, and reach all they reach.
+    # That holds only for these cells and properties: a copy with other cells, or a new property, must clear it.
     abstraction: Sequence[Cell[Any]] = ()
 
     def cell(self, name: str) -> Cell[Any]:
