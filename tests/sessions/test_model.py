@@ -145,8 +145,13 @@ def test_a_token_that_does_not_grow_from_holder_to_holder_does_not_fence(token):
 
 def test_watches_of_ones_own_see_a_change_that_nobody_watches():
     class Careless(Watches):
+        def __init__(self, frozen=()):
+            super().__init__(frozen)
+            self.held = list(frozen)
+
         def fire(self, change):
-            return super().fire(change) if self else [][0]
+            assert self.held
+            return super().fire(change)
 
     rules = type("Mine", (Lock,), {"watches": Careless})
     assert check(variant=Variant("lock", "mine", "", rules, None)).violated == "step-raised"
