@@ -53,14 +53,15 @@ def _leaving(idle: set[str], method: Callable[..., Any]) -> Callable[..., Any]:
 def require_called(rules: type) -> None:
     """Refuse a method that nothing calls. A misspelt rule would leave the old one in force."""
     own = _own_classes(rules)
-    files = {getattr(sys.modules.get(cls.__module__), "__file__", None) for cls in own}
-    source = b"".join(Path(file).read_bytes() for file in files if file)
+    files = {Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "") for cls in own}
+    is_readable = all(file.is_file() for file in files)  # not so for a notebook, or a script on standard input
+    source = b"".join(file.read_bytes() for file in files if is_readable)
     inherited = [name for cls in rules.__mro__ if cls not in own for name in vars(cls)]
     for cls in own:
         for name, member in vars(cls).items():
             if isinstance(member, type) and member not in rules.__mro__ and name in (*inherited, *_EXTRAS):
                 require_called(member)
-            if None not in files and name not in inherited and not _has_a_use(rules, name, source):
+            if is_readable and name not in inherited and not _has_a_use(rules, name, source):
                 raise BadModel(f"nothing calls {cls.__name__}.{name}: {_advice(rules, name, inherited)}")
 
 
