@@ -4,6 +4,7 @@ States are compared exactly, not by fingerprint. One that breaks a CONSTRAINT is
 explored. The search runs in a thread of its own, so that a limit or Ctrl-C ends even one endless evaluation.
 """
 
+import ctypes
 import gc
 import threading
 import time
@@ -163,8 +164,9 @@ class _Search(threading.Thread):
 
     def cancel(self) -> None:
         self.cancelled = True
-        if not self.done.wait(TICK):
-            self.problem.spec.namespace.globals.clear()  # compiled code cannot go on without them
+        if self.ident and not self.done.wait(TICK):  # it is inside one long evaluation
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident), ctypes.py_object(SystemExit))
+            self.join(TICK)
 
 
 @contextmanager

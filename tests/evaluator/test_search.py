@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from spec.evaluator import TlaError, memo, program
@@ -93,7 +95,11 @@ def test_a_search_that_is_stopped_is_incomplete(tmp_path, limits, why):
 
 def test_the_time_limit_ends_one_endless_evaluation(tmp_path):
     body = UP + "P == \\A n \\in 0..10^12 : n + x >= 0"
+    before = set(threading.enumerate())
     assert search(tmp_path, body, RUN + "INVARIANT P", time_limit=0.01).verdict == "incomplete"
+    for thread in set(threading.enumerate()) - before:
+        thread.join(5)
+        assert not thread.is_alive()
 
 
 @pytest.mark.parametrize(
