@@ -5,7 +5,7 @@ while, unaware that it is deposed; what it proposes then goes nowhere.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from model_check.engine.model import Cell, Move, Reaction, Refusal, Signal, Urge
@@ -20,7 +20,7 @@ from refimpl.value import Value
 from refimpl.zab.sessions_events import Revalidate
 
 
-@cache
+@lru_cache(wire.REMEMBERED)
 def applying(nodes: tuple[str, ...], history: wire.History) -> tuple[Tree, list[Change]]:
     """The tree that a history makes of these first nodes, and what its last transaction changed. Change neither."""
     changes: list[Change] = []
@@ -31,7 +31,7 @@ def applying(nodes: tuple[str, ...], history: wire.History) -> tuple[Tree, list[
     return tree, changes
 
 
-@cache
+@lru_cache(wire.REMEMBERED)
 def transaction(nodes: tuple[str, ...], history: wire.History, proposal: wire.Propose) -> t.Txn:
     call, zxid = proposal.call, len(history) + 1
     if proposal.denied:

@@ -1,6 +1,6 @@
 """The names of the cells, and what passes between them."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar, cast
 
 from refimpl.formats import requests
@@ -12,7 +12,8 @@ from refimpl.zab.sessions_events import Report
 
 LOG, FAULTS = "ZAB", "faults"
 TIMEOUT = 4_000
-_PARTS: dict[object, object] = {}
+REMEMBERED = 1 << 18  # entries in each cache that outlives a search
+_first_equal = lru_cache(REMEMBERED)(lambda part: part)
 
 History = tuple[t.Txn, ...]
 T = TypeVar("T")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 
 def shared(part: T) -> T:
     """One copy of a part that many values have, so that comparing those stops at its address."""
-    return cast(T, _PARTS.setdefault(part, part))
+    return cast(T, _first_equal(part))
 
 
 @cache
