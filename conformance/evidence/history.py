@@ -47,7 +47,7 @@ def is_history(head: bytes) -> bool:
 def _lines(file: Input) -> Iterator[bytes]:
     rest = b""
     for piece in file.pieces():
-        *whole, rest = (rest + piece).split(b"\n")
+        *whole, rest = (rest + piece).splitlines(keepends=True)
         yield from whole
         if len(rest) > MAX_LINE:
             raise LimitReached("one of its lines is longer than any znode")

@@ -18,7 +18,7 @@ from refimpl.formats.datadir import VERSION_DIR, read_number, zxid_in_name
 _TXN_LOG_NAME = re.compile(r"log\.([0-9a-f]{1,16})(?:\.gz|\.bz2|\.xz)?")
 _DYNAMIC_NAME = re.compile(r".*\.dynamic(?:\.(?P<next>next)|\.[0-9a-f]{1,16})?")
 _BACKUP_NAME = re.compile(r".*(?:\.(?:bak|backup|old|orig|save|tmp|rpmnew|rpmsave|dpkg-\w+)\b.*|~)")
-_SETTING = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:dataDir|tickTime|initLimit|server\.\d+)[ \t]*[=:]")
+_SETTING = re.compile(rb"(?:^|[\r\n])(?:\xef\xbb\xbf)?[ \t]*(?:dataDir|tickTime|initLimit|server\.\d+)[ \t]*[=:]")
 _PROPERTY = re.compile(r"[#!].*|[\w.-]+\s*[=:].*|")
 _BINARY = re.compile(rb"[\x01-\x06]")
 

@@ -40,6 +40,7 @@ _OWN_THREAD = re.compile(r"(?:myid=|^CommitProcessor:|^(?:SyncThread|\w+RequestP
 _SOUGHT_BY_LOGGER = {", ": "QuorumHierarchical"}
 # What a ticket or a mail does to pasted lines.
 _TYPESET = {"\u00a0": b" ", "\u202f": b" ", "\u2013": b"-", "\u2014": b"-", "\u2019": b"'"}
+_LONE_CR = re.compile(rb"\r(?!\r?(?:\n|\Z))")  # One at the very end waits for what follows.
 _CUT_ZXID = re.compile(r"0x(?:[1-9a-f][0-9a-f]{0,7})?$")
 
 
@@ -72,7 +73,10 @@ def _search() -> tuple[BytesAhoCorasick, int, set[int]]:
     return BytesAhoCorasick(patterns, MatchKind.LeftmostLongest, Implementation.DFA), len(steps), elections
 
 
-def _untypeset(data: bytes) -> bytes:
+def _plain(pieces: list[bytes]) -> bytes:
+    data = b"".join(pieces)
+    if b"\r" in data:
+        data = _LONE_CR.sub(b"\n", data)
     if not data.isascii():
         for typeset, plain in _TYPESET.items():
             data = data.replace(typeset.encode(), plain)
@@ -87,15 +91,16 @@ def _windows(file: Input) -> Iterator[tuple[bytes, int, int]]:
             pieces.append(piece)
             size += len(piece)
             if size >= WINDOW:
-                data, pieces, size = _untypeset(b"".join([data, *pieces])), [], 0
+                data, pieces, size = _plain([data, *pieces]), [], 0
                 end = data.rfind(b"\n", start, -MARGIN) + 1 or len(data) - MARGIN
                 yield data, start, end
                 data, start = data[max(0, end - MARGIN) :], min(end, MARGIN)
     except Exception:
-        data = _untypeset(b"".join([data, *pieces]))
+        data = _plain([data, *pieces])
         yield data, start, max(start, data.rfind(b"\n") + 1)
         raise
-    data = _untypeset(b"".join([data, *pieces]))
+    data = _plain([data, *pieces])
+    data += b"\n" * data.endswith(b"\r")
     yield data, start, len(data)
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from datetime import UTC, datetime
+from itertools import cycle
 
 import pytest
 from hypothesis import given
@@ -114,6 +115,28 @@ def test_a_json_encoder_in_place_of_a_layout(tmp_path):
 def test_as_windows_saves_it(tmp_path, encoding):
     [server] = read(tmp_path, any=(epoch(1) + epoch(2)).replace("\n", "\r\n").encode(encoding)).servers
     assert story(server) == [1, 2]
+
+
+@pytest.mark.parametrize("ends", [["\r"], ["\r\n"], ["\r\r\n"], ["\n", "\r", "\r\n"]])
+def test_line_ends_change_nothing(tmp_path, monkeypatch, ends):
+    monkeypatch.setattr(scan, "WINDOW", 1 << 16)
+    monkeypatch.setattr(scan, "MARGIN", 1000)
+    entry = stock("Exception when following the leader", level="WARN") + REFUSAL + "\n" + "\tat x\n" * 400
+    text = entry * 60 + stock("New election. My id = 2, proposed zxid=0x0")
+    clean = read(tmp_path, any=text)
+    assert read(tmp_path, any="".join(map(str.__add__, text.splitlines(), cycle(ends)))) == clean
+
+
+def test_a_config_and_a_client_history_with_cr_line_ends(tmp_path):
+    call = {"process": 0, "f": "get", "path": "/a", "time_ns": 1}
+    files = {
+        "log": epoch(1),
+        "zoo.cfg": "# made on a Mac\nserver.2=zk2:2888:3888\n",
+        "clients": "".join(json.dumps(call | {"type": kind}) + "\n" for kind in ("invoke", "ok")),
+    }
+    clean = read(tmp_path, **files)
+    assert clean.history and clean.servers[0].configs
+    assert read(tmp_path, **{name: text.replace("\n", "\r") for name, text in files.items()}) == clean
 
 
 def test_as_a_ticket_typesets_it(tmp_path):
