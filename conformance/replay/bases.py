@@ -58,7 +58,11 @@ def _base(run: Run, reign: Reign, terms: list[Term], hints: list[Hint], delivere
         return own if own.includes(delivered) else _despite(run, reign, own, shown, hints, delivered)
     innocent = next((point for point in shown if point.includes(delivered)), None)
     # A learner's sync and its epoch are on different lines, which lost lines may have brought together.
-    return innocent or _from_disks(run, reign, hints, shown, delivered)
+    if not innocent:
+        return _from_disks(run, reign, hints, shown, delivered)
+    if short := next((point for point in shown if not point.includes(delivered)), None):
+        _doubt(run, reign, short, delivered)
+    return innocent
 
 
 def _despite(run: Run, reign: Reign, own: Point, shown: list[Point], hints: list[Hint], delivered: Point) -> Point:
@@ -120,10 +124,14 @@ def _from_disks(run: Run, reign: Reign, hints: list[Hint], learnt: list[Point], 
     innocent = [point for point, _ in ranked if point.includes(delivered)]
     reign.witnesses = dict(ranked)[innocent[0]] if innocent else 0
     if learnt or (ranked and not innocent):
-        run.notes.leave_open(
-            f"Epoch {reign.epoch} seems to begin after {[*learnt, best][0].zxid:#x}, without the committed"
-            f" {delivered.zxid:#x}. Either that was lost, or log lines or transaction logs are missing.",
-            f"the log of the leader of epoch {reign.epoch}",
-            decisive=True,
-        )
+        _doubt(run, reign, [*learnt, best][0], delivered)
     return innocent[0] if innocent else delivered
+
+
+def _doubt(run: Run, reign: Reign, base: Point, delivered: Point) -> None:
+    run.notes.leave_open(
+        f"Epoch {reign.epoch} seems to begin after {base.zxid:#x}, without the committed {delivered.zxid:#x}."
+        " Either that was lost, or log lines or transaction logs are missing.",
+        f"the log of the leader of epoch {reign.epoch}",
+        decisive=True,
+    )

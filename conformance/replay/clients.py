@@ -158,10 +158,13 @@ class Clients:
         for write in (write for write in self.writes if not write.zxid):
             later = dated[bisect_left(dated, (write.completed_ns or 0) + 1, key=lambda w: w.invoked_ns) :][:1]
             states = timelines[0].between(write.path, 0, later[0].zxid or 0) if later and timelines else None
-            if states is None or write.f == "delete" or self.run.chroots.of(write) is None:
+            if states is None or write.f == "delete":
                 self.run.notes.leave_open("Some acknowledged writes have no zxid, and could not be looked for.")
                 continue
             kept = tuple({_content(node)[1:] for node in states})
+            if (_checksum(write.value),) not in kept and self.run.chroots.of(write) is None:
+                self._doubt_chroot("writes")
+                continue
             summary = f"A {write.f} of {write.path} was acknowledged, but the history never gives the znode that value."
             finding = seen(summary, [_cite(write, "is the acknowledgement")], paths=[write.path])
             report_loss(self.run, ((_checksum(write.value),),), kept, finding)
@@ -199,16 +202,21 @@ class Clients:
         # Nearly every read shows the newest state, however many came since its session was last answered.
         for since in end.zxid, first:
             if (states := _states(timelines, read.path, since, end)) is None:
+                what = "Some reads were not checked against the tree, which is not known at their zxids."
+                self.run.notes.leave_open(what)
                 return
             if found in (possible := {_content(node)[skip:] for node in states}):
                 break
         if found not in possible and self.run.chroots.of(read) is None:
-            what = "Some reads do not fit the history, unless they were made under a chroot that no write shows."
-            self.run.notes.leave_open(what, "a client history with full paths, and the clients' writes", decisive=True)
+            self._doubt_chroot("reads")
             return
         summary = f"A read of {read.path} from {who(read.server)} shows a state that the history does not give it."
         finding = seen(summary, [_cite(read, "is a read that the history does not explain")], paths=[read.path])
         sightings.sight(found, possible, finding)
+
+    def _doubt_chroot(self, calls: str) -> None:
+        what = f"Some {calls} do not fit the history, unless they were made under a chroot that no write shows."
+        self.run.notes.leave_open(what, "a client history with full paths, and the clients' writes", decisive=True)
 
     def _point(self, zxid: int | None) -> Point | None:
         return self.run.reigns.point(zxid) if zxid else None

@@ -138,7 +138,7 @@ def _note_dropped(run: Run, reign: Reign, span: Span, commit: Commit | None, lis
     elif lists_differ:
         what, decisive = f"{what} That may have been acknowledged by a quorum of another member list.", True
     else:
-        followed = all(map(run.terms.get, holders))
+        followed = all((terms := run.terms.get(server)) and not terms[0].patchy for server in holders)
         decisive = not followed and any(run.rules.maybe_quorum(each, holders) for each in rosters)
         what += " Nothing shows whether a client was told of any." + " A quorum's disks hold the first." * decisive
     fetch = None if run.evidence.history is not None else "the clients' record of what was acknowledged"

@@ -60,10 +60,14 @@ class Timelines:
     tip: Point
     states: dict[str, list[tuple[int, Node | None]]]
     known: list[Span] = field(default_factory=list)
+    born: dict[str, int] = field(default_factory=dict)
+    """Whatever an unseen past held, a znode is known from its creation on, up to `born_until`."""
+    born_until: int = 0
 
     def between(self, path: str, first: int, last: int) -> list[Node | None] | None:
         at = bisect_right(self.known, first, key=lambda span: span.first)
-        if not at or self.known[at - 1].last < last:
+        newborn = self.born.get(path, inf) <= first and last <= self.born_until
+        if not (newborn or (at and last <= self.known[at - 1].last)):
             return None
         states = self.states[path]
         start, end = (bisect_right(states, zxid, key=lambda state: state[0]) for zxid in (first, last))
@@ -149,8 +153,15 @@ class Rebuild:
     def _apply_watching(self, tree: Tree, txn: Txn) -> None:
         changes: list[Change] = []
         tree.apply(txn, changes)
-        for path in {change.path for change in changes} & self.timelines.states.keys() if self.exact else ():
-            self.timelines.states[path].append((txn.zxid, tree.nodes.get(path)))
+        timelines = self.timelines
+        for path in {change.path for change in changes} & timelines.states.keys():
+            node = tree.nodes.get(path)
+            if self.unseen_before and node and node.czxid == txn.zxid:
+                timelines.born.setdefault(path, txn.zxid)
+            if self.exact or (self.unseen_before and path in timelines.born):
+                timelines.states[path].append((txn.zxid, node))
+        if self.unseen_before:
+            timelines.born_until = txn.zxid
         for doubts in self.doubts:
             owned = doubts.owned.get(txn.session, ()) if isinstance(txn.body, CloseSession) else ()
             for path in (path for path in (*txn.paths, *owned) if path not in tree.nodes):
@@ -164,6 +175,12 @@ class Rebuild:
             # ZooKeeper hashes a path in its JVM's default charset.
             other = Tree(tree.nodes, tree.sessions, tree.zxid, "ascii" if tree.charset == "utf-8" else "utf-8")
             self.tree = tree = other if other.digest == txn.digest else tree
+        if self.unseen_before and txn.digest != tree.digest:
+            what = (
+                f"The digest of {txn.zxid:#x} shows a tree from before it, which no file holds. Digests and reads were"
+                " checked only from the next snapshot on."
+            )
+            self.run.notes.leave_open(what, "the oldest snapshots, transaction logs and logs of all servers")
         self.unseen_before = None
         if txn.digest == tree.digest:
             self._confirm()

@@ -2,7 +2,7 @@
 
 Lost lines can make two terms look like one, or hide an election. So a log is trusted to be whole only if its lines fit
 together: in their order, in the role that they speak of, in their rounds and epochs, and in their times. A false sign
-can only turn a finding that rests on this log into an open point.
+accuses nobody, but nothing is concluded from the order of that log's lines.
 """
 
 from math import inf
@@ -68,7 +68,7 @@ def _opens_another(term: Term, event: ev.Event) -> Opening | None:
 
 
 def _has_lost_lines(terms: list[Term], releases: tuple[str, ...]) -> bool:
-    signs = [_has_strays, _stands_twice, _outlives_its_epoch]
+    signs = [_has_strays, _stands_twice, _outlives_its_epoch, _begins_anew_unseen]
     if releases and not any(release.startswith("3.5.") for release in releases):  # 3.5 times an election from its end.
         signs.append(_outlasts_its_election)
     return (
@@ -126,6 +126,16 @@ def _outlives_its_epoch(term: Term) -> bool:
     later = [event.zxid for event in term.all(ev.TxnLogCreated)]
     later += [term.next.zxid or 0] if term.next and term.next.opening == "leave" else []
     return epoch_of(max(later, default=0)) > epoch_of(first.zxid)
+
+
+def _begins_anew_unseen(term: Term) -> bool:
+    """Short of a restart, only a new member list breaks off or skips an election, or opens its port again."""
+    before = term.previous
+    if not before or term.opening != "leave" or any(ev.ElectionRestarted in each.kinds for each in (before, term)):
+        return False
+    if term.role and not term.looking and not before.noticed(ev.Kind.RECONFIG):
+        return True
+    return ev.Listening in term.kinds or (ev.ElectionStarted in before.kinds and not before.role)
 
 
 def _outlasts_its_election(term: Term) -> bool:

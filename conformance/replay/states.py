@@ -71,7 +71,10 @@ def _read(disk: Disk, file: DataFile) -> Snapshot | None:
 
 def _note_unreadable(run: Run, disk: Disk) -> None:
     """ZooKeeper starts from the newest snapshot that it can read. Another matters only if the history rests on it."""
-    start = next((file for file in reversed(disk.snapshots) if file not in disk.unreadable), None)
+    if not disk.unreadable:
+        return
+    # The rebuild passes over a snapshot that lies off its history, so that one is tried here.
+    start = next((file for file in reversed(disk.snapshots) if file not in disk.unreadable and _read(disk, file)), None)
     for file, error in disk.unreadable.items():
         spare = start is not None and (file.zxid < start.zxid or _logged_between(run, disk, start, file))
         cut_by_a_crash = isinstance(error, Truncated) and all(piece.last <= file.zxid for piece in disk.pieces)
@@ -85,8 +88,9 @@ def _logged_between(run: Run, disk: Disk, older: DataFile, newer: DataFile) -> b
     if not (first and last and last.includes(first)):
         return False
     between = last.spans(first)
-    pieces = (piece for piece in disk.pieces if piece.last > first.zxid and piece.first <= last.zxid)
-    logged = [piece.cut(first.zxid + 1, last.zxid).span for piece in pieces]
+    # A restart goes by the names. One that marks an epoch's beginning also covers proposals that the epoch dropped.
+    pieces = (piece for piece in disk.pieces if piece.last > older.zxid and piece.first <= newer.zxid)
+    logged = [piece.cut(older.zxid + 1, newer.zxid).span for piece in pieces]
     return not (without(between, logged) or without(logged, between))
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from conformance.evidence import events as ev
 from conformance.replay.elections import Elections, vote_of
-from conformance.replay.notes import who
+from conformance.replay.notes import listed, who
 from conformance.replay.reigns import Reign
 from conformance.replay.rules import Refused, pair
 from conformance.replay.run import Run
@@ -44,12 +44,17 @@ def judge_votes(run: Run, elections: Elections) -> None:
     served = {term.server: term.position + term.serves_from for term in run.every_term() if term.serves_from}
     impossible = list(_impossible(run, senders))
     borne_out = _borne_out(run, senders, impossible) if impossible else set()
-    for term, position, sender, vote in impossible:
+    for logged in impossible:
+        term, position, sender, vote = logged
         from_no_epoch = max(vote.peer_epoch, epoch_of(vote.zxid)) > ceiling and {sender, vote.leader} <= on_disk
         covered = causes.covers(sender, term.server, position)
-        if covered and not from_no_epoch and (vote.leader, vote.zxid) in borne_out:
+        lines_lost = (vote.leader, vote.zxid) in borne_out or _of_an_unlogged_epoch(run, senders[sender], vote)
+        if covered and not from_no_epoch and lines_lost:
             what = f"The log of {who(sender)} does not explain a vote of its own that other lines bear out."
             run.notes.leave_open(what, f"the whole log of {who(sender)}", decisive=True)
+        elif covered and not from_no_epoch and _may_be_passed_on(run, causes, senders[sender], logged):
+            what = f"The log of {who(sender)} does not show it hearing a vote for {who(vote.leader)} that it passed on."
+            run.notes.leave_open(what, f"the whole logs of {listed({sender, vote.leader})}", decisive=True)
         # The other servers' files may just be older than this log, unless it goes on to serve in one of their epochs.
         elif covered or (from_no_epoch and position < served.get(term.server, 0)):
             deed = (
@@ -75,6 +80,23 @@ def _borne_out(run: Run, senders: dict[int, "_Sender"], impossible: list[Logged]
     winners = {(reign.term.server, reign.term.zxid or 0, reign.epoch) for reign in run.reigns if reign.term}
     won = {(vote.leader, vote.zxid) for *_, vote in impossible if (vote.leader, vote.zxid, vote.peer_epoch) in winners}
     return repeated | won | {offer for offer in offers if unlogged(*offer)}
+
+
+def _of_an_unlogged_epoch(run: Run, sender: "_Sender", vote: Vote) -> bool:
+    """Whether it has a role in an epoch that did take place, though neither its log nor any leader's shows that."""
+    settled = isinstance(vote, ev.VoteReceived) and vote.sender_role != "looking"
+    reigns = run.reigns.by_epoch.get(vote.peer_epoch, [])
+    return settled and vote.peer_epoch not in sender.epochs and any(not reign.term for reign in reigns[:1])
+
+
+def _may_be_passed_on(run: Run, causes: "_Causes", sender: "_Sender", logged: Logged) -> bool:
+    """Whether one lost line would explain it, and the candidate's log cannot deny that it stood so."""
+    term, position, _, vote = logged
+    if vote.leader == sender.server or vote.leader not in run.rules.servers:
+        return False
+    terms = run.terms.get(vote.leader)
+    denied = terms and not terms[0].patchy and causes.covers(vote.leader, term.server, position)
+    return not denied and sender.would_adopt(vote, vote.peer_epoch)
 
 
 def _impossible(run: Run, senders: dict[int, "_Sender"]) -> Iterator[Logged]:
@@ -139,11 +161,11 @@ class _Sender:
         return any(
             candidate
             and candidate.stood_with(vote.zxid, epoch)
-            and (candidate is self or self._would_adopt(vote, epoch))
+            and (candidate is self or self.would_adopt(vote, epoch))
             for epoch in {vote.peer_epoch, *epochs}
         )
 
-    def _would_adopt(self, vote: Vote, epoch: int) -> bool:
+    def would_adopt(self, vote: Vote, epoch: int) -> bool:
         role = vote.sender_role if isinstance(vote, ev.VoteReceived) else "looking"
         inferred = ev.VoteReceived(vote.at, vote.leader, role, vote.leader, vote.zxid, vote.round, epoch, "looking")
         earlier = [term for term in self.entered if self.elections.epochs[term] <= epoch]

@@ -81,7 +81,7 @@ def test_a_sync_and_a_later_epoch_that_run_together_accuse_no_leader_of_a_loss()
     del log[where(log, ev.UpToDateReceived)[0] + 1 : where(log, ev.UpToDateReceived)[1] + 1]
     del leaders[where(leaders, ev.RoleTaken)[2] :]
     assert not is_patchy(story, 1)
-    assert replay(story.evidence()).verdict == "conforms"
+    assert replay(story.evidence()).verdict == "inconclusive"  # Either learner's log may be the one that lost lines.
     del story.members[2].events[where(story.members[2].events, ev.RoleTaken)[2] :]
     assert replay(story.evidence()).verdict == "inconclusive"
 
@@ -148,3 +148,83 @@ def test_a_vote_that_two_servers_heard_was_cast_whatever_its_senders_log_lacks(r
     story.elect(3, 1, 2)
     story.write(1, 2)
     assert replay(story.evidence()).verdict == verdict
+
+
+@pytest.mark.parametrize("new_list", [True, False])
+def test_only_a_new_member_list_breaks_off_an_election(new_list):
+    story, _ = after_elections(1)
+    member = story.members[1]
+    member.log(ev.RoleTaken, "looking")
+    member.log(ev.ElectionStarted, 1, member.zxid)
+    member.log(ev.RoleTaken, "looking")
+    if new_list:
+        member.log(ev.ElectionRestarted)
+    assert is_patchy(story, 1) != new_list
+
+
+@pytest.mark.parametrize("reconfig", [True, False])
+def test_only_a_reconfig_gives_a_role_without_an_election(reconfig):
+    story, _ = after_elections(1)
+    if reconfig:
+        story.members[3].log(ev.Notice, ev.Kind.RECONFIG)
+    story.members[3].log(ev.RoleTaken, "following")
+    assert is_patchy(story, 3) != reconfig
+
+
+def test_a_lost_restart_does_not_hold_a_grown_member_list_against_an_earlier_quorum():
+    story = Story(3)
+    story.elect(3, 2)
+    story.settings |= {"server.4": "zk4:2888:3888", "server.5": "zk5:2888:3888"}
+    member = story.members[3]
+    member.log(ev.RoleTaken, "looking")
+    member.log(ev.ElectionStarted, 3, 0)
+    member.log(ev.Listening, "zk3:3888", 3)
+    for peer in 4, 5:
+        member.log(ev.DialledLargerId, 3, peer)
+    assert replay(story.evidence()).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("role", "verdict"), [("leading", "inconclusive"), ("looking", "violates")])
+def test_a_leader_may_vote_in_an_epoch_that_its_log_has_lost(role, verdict):
+    story, log = after_elections(1)
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.members[1].log(ev.VoteReceived, 3, role, 3, 0x100000001, 2, 2, "following")
+    story.elect(3, 1, 2)
+    story.write(1, 2)
+    story.restart(3)
+    story.elect(3, 1, 2)
+    del log[where(log, ev.SyncStarted)[2] : where(log, ev.SyncStarted)[4]]
+    assert not is_patchy(story, 3)
+    assert replay(story.evidence()).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("zxid", "covered", "verdict"),
+    [(0x100000002, False, "inconclusive"), (0x100000002, True, "violates"), (7, False, "violates")],
+)
+def test_a_vote_that_is_passed_on_is_denied_only_by_its_candidates_log(zxid, covered, verdict):
+    story, _ = after_elections(1)
+    story.elect(2, 1)
+    log = story.members[1].events
+    at = where(log, ev.VoteReceived)[-1]
+    log.insert(at, log[at].but(leader=3, zxid=zxid))
+    if covered:
+        story.write(1)
+        story.elect(2, 1, 3)
+        story.write(1, 3)
+    assert replay(story.evidence()).verdict == verdict
+
+
+@pytest.mark.parametrize("patchy", [True, False])
+def test_a_log_with_lines_lost_does_not_clear_the_drop_of_what_a_quorums_disks_hold(tmp_path, patchy):
+    story, _ = after_elections(1)
+    story.write(2, committed=False)
+    story.members[2].txns, kept = story.members[2].txns[:1], story.members[2].txns
+    story.restart(2)
+    story.elect(1, 2)
+    story.members[2].txns = kept
+    if patchy:
+        story.members[3].log(ev.LeaderLost)
+    [dropped] = [each for each in replay(story.evidence(tmp_path)).not_checked if "later leaders" in each.what]
+    assert dropped.decisive == patchy
