@@ -53,7 +53,7 @@ def _base(run: Run, reign: Reign, terms: list[Term], hints: list[Hint], delivere
     if reign.epoch == 0:
         return ORIGIN
     own = _logged(run, reign, reign.term) if reign.term else None
-    shown = [point for term in terms if (point := _logged(run, reign, term))]
+    shown = [point for term in terms if term is not reign.term and (point := _logged(run, reign, term))]
     if own:
         return own if own.includes(delivered) else _despite(run, reign, own, shown, hints, delivered)
     innocent = next((point for point in shown if point.includes(delivered)), None)
@@ -77,6 +77,9 @@ def _despite(run: Run, reign: Reign, own: Point, shown: list[Point], hints: list
             )
             run.notes.leave_open(what, f"the whole log of {who(reign.leader)}", decisive=True)
             return point
+    # A leader logs each sync. With none, its election and its establishment may be of different terms.
+    if reign.term and len(reign.supporters) > 1 and ev.SyncStarted not in reign.term.kinds and own not in shown:
+        return _from_disks(run, reign, hints, [own], delivered)
     return own
 
 

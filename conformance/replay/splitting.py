@@ -99,7 +99,8 @@ def _has_strays(term: Term) -> bool:
     role = term.role.role if term.role else None
     took = [event.role for event in term.all(ev.ElectionTook)]
     discovered = [event.role for event in term.all(ev.PhaseChanged) if event.phase == "discovery"]
-    foreign = {"leading": _OF_A_LEARNER, None: (*_OF_A_LEARNER, ev.LeaderStopped)}.get(role, (ev.LeaderStopped,))
+    learning = (*_OF_A_LEARNER, ev.NewLeaderReceived, ev.UpToDateReceived, ev.ProposalSkipped)
+    foreign = {"leading": learning, None: (*_OF_A_LEARNER, ev.LeaderStopped)}.get(role, (ev.LeaderStopped,))
     return (
         any(roles not in ([], [role]) for roles in (took, discovered))
         or any(kind in term.kinds for kind in foreign)

@@ -112,6 +112,21 @@ def test_a_vote_for_an_established_leader_was_cast_though_its_senders_log_lacks_
     assert replay(story.evidence()).verdict == "inconclusive"
 
 
+def test_a_leader_that_logs_no_sync_is_not_accused_of_a_loss_on_its_election_alone():
+    story, log = after_elections(2)
+    del log[where(log, ev.SyncStarted)[0] : where(log, ev.Established)[1]]
+    for learners in (story.members[server].events for server in (1, 2)):
+        del learners[where(learners, ev.RoleTaken)[2] :]
+    assert replay(story.evidence()).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("step", [ev.NewLeaderReceived, ev.UpToDateReceived])
+def test_a_leader_is_not_synchronized(step):
+    story, _ = after_elections(1)
+    story.members[3].log(step)
+    assert is_patchy(story, 3)
+
+
 def test_a_term_has_one_epoch():
     story, _ = after_elections(1)
     story.members[1].log(ev.TxnLogCreated, 0x200000001)
