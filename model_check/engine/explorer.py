@@ -51,7 +51,7 @@ class Threads:
         self.workers = workers
         self.graph = Pile(budget)  # of nodes and edges, for liveness
         self._memo = memo
-        self._replica = Replica(len(memo.questions.all), 1 + len(memo.symmetries))
+        self._replica = Replica(len(memo.questions.all), 1 + len(memo.symmetries), budget.affords)
         self._learning = Lock()
         self._workers = [Worker(len(memo.initial), mode_of(memo)) for _ in range(workers)]
         self._pool = ThreadPoolExecutor(workers)

@@ -45,6 +45,9 @@ class Budget:
         self.lock = threading.Lock()
         self._pressed, self._looked = False, 0.0
 
+    def affords(self, size: int) -> bool:
+        return resident() + size <= self.limit
+
     def is_pressed(self) -> bool:
         """Whether the process is close to its limit, as when the memo has grown large. Cheap to ask often."""
         if self._pressed or time.monotonic() > self._looked + 0.02:

@@ -256,3 +256,11 @@ def test_a_checkpoint_of_format_1_is_resumed(saving):
     result = check(stored_search(), saving)
     assert result.notes[0].startswith("resumed from a checkpoint of")
     assert (result.verdict, counts(result)) == (Verdict.HOLDS, counts(check(stored_search())))
+
+
+def test_a_search_stops_rather_than_grow_its_tables_past_the_limit(monkeypatch):
+    model, limit = counters(1, 10_000), 4 << 30
+    assert check(model, Options(memory=limit)).verdict is Verdict.HOLDS
+    monkeypatch.setattr(piles, "resident", lambda: limit - (1 << 20))
+    result = check(model, Options(memory=limit))
+    assert (result.verdict, result.stopped) == (Verdict.INCOMPLETE, Stop.MEMORY)

@@ -4,6 +4,7 @@ One thread adds to the tables while others read them. An entry is published only
 when an array is full they are all replaced together, so a running kernel keeps a whole, if older, set.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,10 +72,10 @@ def _blank(*shape: int) -> Array:
 
 
 class Replica:
-    """Keeps `tables` up to date with a memo."""
+    """Keeps `tables` up to date with a memo. It grows only by as many bytes as `affords` allows."""
 
-    def __init__(self, questions: int, symmetries: int) -> None:
-        self._symmetries = symmetries
+    def __init__(self, questions: int, symmetries: int, affords: Callable[[int], bool] = lambda _: True) -> None:
+        self._symmetries, self._affords = symmetries, affords
         self._signals = self._reactions = self._answers = 0
         self.tables = Tables(
             signals=_blank(1 << 14),
@@ -116,13 +117,16 @@ class Replica:
         old = self.tables
         if all(length <= len(array) for length, array in zip(lengths, old, strict=False)):
             return old
-        arrays = []
-        for length, array in zip(lengths, old, strict=False):
-            # Growing whatever is nearly full saves copying everything again soon.
-            larger = _blank(max(len(array), 1 << (length * 5 // 4).bit_length()), *array.shape[1:])
+        # Growing whatever is nearly full saves copying everything again soon.
+        arrays = [
+            _blank(max(len(array), 1 << (length * 5 // 4).bit_length()), *array.shape[1:])
+            for length, array in zip(lengths, old, strict=False)
+        ]
+        if not self._affords(sum(larger.nbytes for larger in arrays)):  # they take no memory until they are filled
+            raise MemoryError
+        for larger, array in zip(arrays, old, strict=False):
             if len(larger) > len(array) and (array is old.reactions or array is old.answers):
                 _enter(larger, array.ravel())
             else:
                 larger[: len(array)] = array
-            arrays.append(larger)
         return Tables._make([*arrays, old.questions])
