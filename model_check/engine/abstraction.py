@@ -6,9 +6,9 @@ An abstraction can do all that its model can, and more. So a pass carries over, 
 from collections.abc import Callable
 from dataclasses import replace
 
-from model_check.engine.model import Model, Signal, State, Step
+from model_check.engine.model import Model, Signal, Step
 from model_check.engine.result import Options, Result, Trace
-from model_check.engine.traces import fault_in, take
+from model_check.engine.traces import end_of, fault_in, take
 
 
 def through_abstraction(model: Model, options: Options, search: Callable[[Model, Options], Result]) -> Result:
@@ -23,25 +23,21 @@ def through_abstraction(model: Model, options: Options, search: Callable[[Model,
 def _carried_over(model: Model, coarse: Result) -> Result | None:
     """The result with its traces taken again on the model, if each of them shows there what it claims to."""
     predicates = {stated.id: stated.predicate for stated in model.properties}
-    witnesses = {id: _taken_again(model, trace, predicates[id]) for id, trace in coarse.witnesses.items()}
-    real = {id: trace for id, trace in witnesses.items() if trace}
+    witnesses = {id: _taken_again(model, trace) for id, trace in coarse.witnesses.items()}
+    real = {id: trace for id, trace in witnesses.items() if trace and predicates[id](end_of(model, trace.steps))}
     if not coarse.trace:
         return replace(coarse, witnesses=real) if len(real) == len(witnesses) else None
-    trace = _taken_again(model, coarse.trace, lambda state: fault_in(model, state, coarse.checked) is not None)
-    if not trace or not (fault := fault_in(model, _end(model, trace.steps), coarse.checked)):
+    trace = _taken_again(model, coarse.trace)
+    if not trace or not (fault := fault_in(model, end_of(model, trace.steps), coarse.checked)):
         return None
     trace, reached = replace(trace, raised=fault.raised), {id: id in real for id in coarse.reached}
     return replace(coarse, violated=fault.violated, trace=trace, witnesses=real, reached=reached)
 
 
-def _taken_again(model: Model, trace: Trace, shows: Callable[[State], bool]) -> Trace | None:
+def _taken_again(model: Model, trace: Trace) -> Trace | None:
     steps: tuple[Step, ...] = ()
     for step in trace.steps:
-        if not (taken := take(model, _end(model, steps), Signal(step.firings[0].cell, step.move.input))):
+        if not (taken := take(model, end_of(model, steps), Signal(step.firings[0].cell, step.move.input))):
             return None
         steps += (taken,)
-    return Trace(steps) if shows(_end(model, steps)) else None
-
-
-def _end(model: Model, steps: tuple[Step, ...]) -> State:
-    return steps[-1].state if steps else model.initial()
+    return Trace(steps)

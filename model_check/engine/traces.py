@@ -45,6 +45,10 @@ def take(model: Model, state: State, signal: Signal) -> Step | None:
     return taken if isinstance(taken, Step) else None
 
 
+def end_of(model: Model, steps: tuple[Step, ...]) -> State:
+    return steps[-1].state if steps else model.initial()
+
+
 def follow(model: Model, signals: Iterable[Signal]) -> tuple[Step, ...]:
     steps, state = [], model.initial()
     for signal in signals:
@@ -58,7 +62,7 @@ def follow(model: Model, signals: Iterable[Signal]) -> tuple[Step, ...]:
 def judged(model: Model, path: Iterable[Signal], asked: Iterable[str], shortest: bool) -> tuple[str, Trace]:
     """What is violated at the end of a path on which the search found a failure, and the trace to it."""
     steps = follow(model, path)
-    while (fault := fault_in(model, state := steps[-1].state if steps else model.initial(), asked)) is None:
+    while (fault := fault_in(model, state := end_of(model, steps), asked)) is None:
         # A reduced search sees a deadlock before the last steps that only clear dead fields have been taken.
         clearing = (step for step in possible_steps(model, state) if tidied(model, step.state) == tidied(model, state))
         passed = [state, *(step.state for step in steps)]
