@@ -18,7 +18,7 @@ LADDERS = {
     "fine": [f"broadcast --txns {txns} --epochs 3 {FINE}" for txns in range(1, 5)],
     "zab": [f"zab --txns {txns} --epochs 2 --rounds 2 --faults 1" for txns in range(2, 7)],
     "election": [f"election --observers 1 --rounds {n + 2} --faults {n}" for n in range(1, 5)],
-    "sessions": [f"sessions --clients 2 --epochs {faults + 1} --faults {faults}" for faults in range(1, 5)],
+    "sessions": [f"sessions --clients 2 --epochs 2 --faults {faults}" for faults in range(1, 5)],
     "five-broadcast": [f"broadcast {FIVE} --txns {txns} --epochs 2" for txns in range(4)],
     "five-fine": [f"broadcast {FIVE} --txns {txns} --epochs 1 {FINE}" for txns in range(4)],
     "five-zab": [f"zab --servers 5 --txns {txns} --epochs 1 --rounds 1 --faults 0" for txns in range(2)],
