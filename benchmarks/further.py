@@ -3,7 +3,7 @@
     python benchmarks/further.py [--limit SECONDS] [LADDER]...
 
 A ladder ends with a search that does not finish, or before one that would not if it grew as the last did. All of them
-take hours. Run it on an idle machine, with 100 GB free in TMPDIR.
+take hours. Run it on an idle machine, with 100 GB of free disk.
 """
 
 import click
@@ -19,6 +19,8 @@ LADDERS = {
     "zab": [f"zab --txns {txns} --epochs 2 --rounds 2 --faults 1" for txns in range(2, 7)],
     "election": [f"election --observers 1 --rounds {n + 2} --faults {n}" for n in range(1, 5)],
     "sessions": [f"sessions --clients 2 --epochs 2 --faults {faults}" for faults in range(1, 5)],
+    "four-zab": [f"zab --servers 4 --txns {txns} --epochs 1 --rounds 1 --faults 0" for txns in range(3)],
+    "four-election": [f"election --servers 4 --rounds {rounds} --faults 0" for rounds in range(1, 3)],
     "five-broadcast": [f"broadcast {FIVE} --txns {txns} --epochs 2" for txns in range(4)],
     "five-fine": [f"broadcast {FIVE} --txns {txns} --epochs 1 {FINE}" for txns in range(4)],
     "five-zab": [f"zab --servers 5 --txns {txns} --epochs 1 --rounds 1 --faults 0" for txns in range(2)],

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from model_check.engine.disk import Space
 from model_check.engine.explorer import Explorer
 from model_check.engine.memo import Memo
 from model_check.engine.naming import stable_text
@@ -46,6 +47,7 @@ class Checkpoint:
         self._folder, self._memo, self._every = folder, memo, every
         self._sources = source_digests(memo.model)
         self._next = time.monotonic() + every
+        self._space = Space()
         self.trouble: str | None = None  # why the last save failed
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -99,6 +101,7 @@ class Checkpoint:
                 archive.writestr(HEADER, json.dumps(header, indent=1))
                 for number, (part, block) in enumerate(parts):
                     for column, array in enumerate(block):
+                        self._space.require(self._folder, array.nbytes)
                         with archive.open(f"{part}/{number}/{column}.npy", "w", force_zip64=True) as member:
                             np.lib.format.write_array(member, array, allow_pickle=False)
             file.flush()

@@ -4,7 +4,6 @@ A level is always finished before a failure in it is reported. That makes the tr
 counts and the choice among failures the same however the work was shared out.
 """
 
-import errno
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from model_check.engine import disk
 from model_check.engine.audit import audit
 from model_check.engine.checkpoint import Checkpoint
 from model_check.engine.cluster import Cluster, connection
@@ -29,7 +29,6 @@ from model_check.engine.watch import Watch
 
 AUDITED_STATES = 48
 MAX_LOSSES = 10
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def search(model: Model, options: Options, watch: Watch) -> Result:
@@ -55,7 +54,7 @@ def search(model: Model, options: Options, watch: Watch) -> Result:
 
 def _survive(model: Model, options: Options, watch: Watch, notes: list[str]) -> Result:
     """Search on a cluster that may lose workers."""
-    with TemporaryDirectory(prefix="zabkit-") as spare:
+    with TemporaryDirectory(prefix="zabkit-", dir=disk.scratch_folder()) as spare:
         for _ in range(MAX_LOSSES):
             try:
                 return _attempt(model, options, watch, Path(spare))
@@ -104,7 +103,7 @@ class Search:
         except MemoryError:
             stopped = Stop.MEMORY
         except OSError as error:
-            if error.errno not in DISK_FULL:
+            if error.errno not in disk.FULL:
                 raise
             stopped = Stop.DISK
         shortest = not memo.partial_order

@@ -4,6 +4,7 @@ Each thread takes a block of the current level, runs the kernel on it, and teach
 while the others carry on. They all stop only at the end of a level, or to let the table grow.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Lock
@@ -12,6 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from model_check.engine.kernel.tables import Replica
+from model_check.engine.layout import Facts
 from model_check.engine.memo import Memo
 from model_check.engine.piles import Block, Budget, Pile
 from model_check.engine.store import Store, unpacked
@@ -52,6 +54,7 @@ class Threads:
         self.graph = Pile(budget)  # of nodes and edges, for liveness
         self._memo = memo
         self._replica = Replica(len(memo.questions.all), 1 + len(memo.symmetries), budget.affords)
+        self._unabsorbed: deque[Facts] = deque()  # these wait for memory
         self._learning = Lock()
         self._workers = [Worker(len(memo.initial), mode_of(memo)) for _ in range(workers)]
         self._pool = ThreadPoolExecutor(workers)
@@ -64,8 +67,9 @@ class Threads:
 
     def advance(self, pause: Callable[[], bool]) -> bool:
         store = self._store
-        self._replica.absorb(self._memo.facts())
         while store.current.count:
+            while not self._absorb():
+                store.give_way()
             busy = self._workers[: 1 + store.current.count // SHARE]
             headroom = REACH * len(busy)
             store.make_room(headroom)
@@ -111,10 +115,18 @@ class Threads:
         if harvest.wanted:
             with self._learning:
                 self._memo.learn(harvest.wanted)
-                self._replica.absorb(self._memo.facts())
+                if not self._absorb():
+                    self._halt = True
         if harvest.deadlocked is not None:
             with self._learning:
                 self._memo.fail_by_deadlock(harvest.deadlocked)
+
+    def _absorb(self) -> bool:
+        """Give the kernels what the memo has learned. False if their tables have no room for it."""
+        self._unabsorbed.append(self._memo.facts())
+        while self._unabsorbed and self._replica.absorb(self._unabsorbed[0]):
+            self._unabsorbed.popleft()
+        return not self._unabsorbed
 
     def descend(self) -> None:
         self._store.descend()

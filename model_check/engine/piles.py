@@ -1,4 +1,4 @@
-"""Blocks of arrays that stay in memory while there is room, and go to a temporary file after that."""
+"""Blocks of arrays that stay in memory while there is room, and go to temporary files after that."""
 
 import os
 import tempfile
@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import psutil
 
+from model_check.engine.disk import Space, scratch_folder
 from model_check.engine.layout import Array
 
 Block = tuple[Array, ...]
@@ -19,6 +20,7 @@ Block = tuple[Array, ...]
 SAFE_SHARE = 0.7  # of the memory that is free when a search starts
 TABLE_SHARE, PILE_SHARE = 0.55, 0.15  # of what the budget leaves; the rest is for the memo and for scratch space
 PRESSED = 0.92  # of the limit
+SMALLEST_FILE = 256 << 20  # a pile has several, so that it can give back those it has read
 CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -42,6 +44,7 @@ class Budget:
         self.table = int(TABLE_SHARE * spare)
         self.piles = int(PILE_SHARE * spare)  # what they may still take
         self.spilled = 0  # bytes written
+        self.disk = Space()
         self.lock = threading.Lock()
         self._pressed, self._looked = False, 0.0
 
@@ -56,17 +59,18 @@ class Budget:
 
 
 class _Filed(NamedTuple):
+    file: IO[bytes]
     offset: int
     forms: list[tuple[tuple[int, ...], np.dtype[Any]]]
 
 
 class Pile:
-    """A queue of blocks, which threads may share. Its file has no name, so nothing is left if the process is killed."""
+    """A queue of blocks, which threads may share. Its files have no names, so a killed process leaves none."""
 
     def __init__(self, budget: Budget, on_disk: bool = False) -> None:
         self._budget, self._on_disk = budget, on_disk
         self._blocks: deque[Block | _Filed] = deque()
-        self._file: IO[bytes] | None = None
+        self._files: deque[IO[bytes]] = deque()
         self.count = 0  # of rows
 
     def put(self, *block: Array) -> None:
@@ -76,7 +80,7 @@ class Pile:
                 self._budget.piles -= size
                 self._blocks.append(block)
             else:
-                self._blocks.append(self._write(block))
+                self._blocks.append(self._write(block, size))
                 self._budget.spilled += size
             self.count += len(block[0])
 
@@ -86,7 +90,9 @@ class Pile:
                 return None
             kept = self._blocks.popleft()
             block = self._read(kept)
-            if block is kept:
+            if isinstance(kept, _Filed):
+                self._close_files(before=kept.file)
+            else:
                 self._budget.piles += sum(array.nbytes for array in block)
             self.count -= len(block[0])
             if not self._blocks:
@@ -105,22 +111,28 @@ class Pile:
 
     def close(self) -> None:
         self._blocks.clear()
-        if self._file:
-            self._file.raw.close()  # type: ignore[attr-defined]  # without a flush, which a full disk would refuse
-            self._file = None
+        self._close_files(before=None)
 
-    def _write(self, block: Block) -> _Filed:
-        self._file = self._file or tempfile.TemporaryFile(prefix="zabkit-")  # noqa: SIM115
-        offset = self._file.seek(0, 2)
+    def _close_files(self, before: IO[bytes] | None) -> None:
+        while self._files and self._files[0] is not before:
+            self._files.popleft().raw.close()  # type: ignore[attr-defined]  # a full disk would refuse a flush
+
+    def _write(self, block: Block, size: int) -> _Filed:
+        folder = scratch_folder()
+        self._budget.disk.require(folder, size)
+        # The more files, the larger the next: a process may have only so many open.
+        if not self._files or self._files[-1].tell() >= SMALLEST_FILE * len(self._files):
+            self._files.append(tempfile.TemporaryFile(prefix="zabkit-", dir=folder))  # noqa: SIM115
+        file = self._files[-1]
+        offset = file.tell()
         for array in block:
-            self._file.write(array.tobytes())
-        self._file.flush()
-        return _Filed(offset, [(array.shape, array.dtype) for array in block])
+            file.write(array.tobytes())
+        file.flush()
+        return _Filed(file, offset, [(array.shape, array.dtype) for array in block])
 
     def _read(self, kept: Block | _Filed) -> Block:
         if not isinstance(kept, _Filed):
             return kept
-        assert self._file
         block = tuple(np.empty(shape, kind) for shape, kind in kept.forms)
-        os.preadv(self._file.fileno(), [array.data for array in block], kept.offset)  # threads may read at once
+        os.preadv(kept.file.fileno(), [array.data for array in block], kept.offset)  # threads may read at once
         return block

@@ -29,8 +29,11 @@ class Seen:
     def has_room(self, more: int) -> bool:
         return self.load + more <= FULL * len(self.table)
 
+    def can_shrink(self, more: int) -> bool:
+        return len(self.table) // SLICE // 2 * SLICE * FULL >= more
+
     def should_shrink(self, more: int) -> bool:
-        return len(self.table) // SLICE // 2 * SLICE * FULL >= more and self._budget.is_pressed()
+        return self.can_shrink(more) and self._budget.is_pressed()
 
     def grow(self, more: int) -> bool:
         """Make room for `more`, if the budget allows. An empty table may exceed it: there is nothing to spill."""
@@ -88,6 +91,7 @@ class Seen:
     def shrink(self) -> None:
         """Halve an empty table, for good."""
         self.table = zeros(len(self.table) // SLICE // 2 * SLICE)
+        self.clear()  # so that its pages count as used before anything else asks for memory
         self._budget.table, self._budget.piles = self.table.nbytes, -self._budget.limit
 
     def clear(self) -> None:

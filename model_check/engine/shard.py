@@ -52,7 +52,7 @@ class Shard:
         self._store = Store(budget, index=index, stores=plan.shards)
         self._recent = Seen(budget)
         self._recent.grow(min(RECENT, budget.table // 64))
-        self._replica = Replica(plan.questions, plan.mode.images)
+        self._replica = Replica(plan.questions, plan.mode.images, budget.affords)
         self._worker = Worker(plan.cells, plan.mode)
         self._parts: Iterator[tuple[str, Block]] = iter(())
 
@@ -60,7 +60,8 @@ class Shard:
         """Work for one round. Gives a report, then the successors that belong to each shard."""
         if self._plan.kernel != KERNEL_DIGEST:
             raise CheckError("a machine of the cluster has a different release of zabkit")
-        self._replica.absorb(facts)
+        while not self._replica.absorb(facts):
+            self._store.give_way()
         found, wanted, deadlocked, unfinished = [], [], None, []
         end = time.monotonic() + ROUND_SECONDS
         while time.monotonic() < end and (block := self._store.current.take()):

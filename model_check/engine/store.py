@@ -103,10 +103,16 @@ class Store:
     def make_room(self, more: int) -> None:
         """No kernel may be running."""
         if self.seen.should_shrink(more):
-            self._spill()
-            self.seen.shrink()
+            self.give_way()
         while not self.seen.has_room(more) and not self.seen.grow(more):
             self._spill()
+
+    def give_way(self) -> None:
+        """Free memory for what cannot go to disk. No kernel may be running."""
+        if not self.seen.can_shrink(1):
+            raise MemoryError
+        self._spill()
+        self.seen.shrink()
 
     def _spill(self) -> None:
         stale = self.seen.stale()

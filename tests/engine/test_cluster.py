@@ -6,9 +6,13 @@ from math import comb
 import pytest
 
 from model_check.engine import watch
+from model_check.engine.kernel.machine import KERNEL_DIGEST
+from model_check.engine.memo import Memo
 from model_check.engine.model import Kind
 from model_check.engine.result import CheckError, Options, Verdict
 from model_check.engine.search import check
+from model_check.engine.shard import Plan, Shard
+from model_check.engine.worker import mode_of
 from tests.engine.toys import assert_replays, counters, counts, shuffles, stated, stopping_at, wheels, with_corner
 from tests.support.ray_cluster import local_cluster
 
@@ -53,6 +57,18 @@ def test_a_node_killed_mid_run_changes_no_count(cluster, on_ray):
     assert (result.verdict, counts(result), result.workers) == (Verdict.HOLDS, counts(check(model)), 1)
     assert "a worker was lost" in result.notes[0]
     assert result.notes[-1].startswith("resumed")
+
+
+def test_a_shard_does_not_grow_its_tables_past_the_limit():
+    memo = Memo(counters(1, 5000))
+    row = memo.initial
+    for _ in range(5000):
+        memo.learn_state(row, 0)
+        row = [memo.take(row, memo.moves[row[0]][0])[0]]
+    plan, facts = Plan(KERNEL_DIGEST, 1, len(memo.questions.all), mode_of(memo), 1), memo.facts()
+    Shard(plan, 0, None, 1).expand(facts)
+    with pytest.raises(MemoryError):
+        Shard(plan, 0, 1000, 1).expand(facts)
 
 
 def test_an_address_with_no_cluster_is_refused_at_once():

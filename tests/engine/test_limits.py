@@ -11,17 +11,20 @@ import tempfile
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
-from model_check.engine import piles, watch
+from model_check.engine import disk, piles, watch
 from model_check.engine.kernel import folders, machine
 from model_check.engine.model import Kind
 from model_check.engine.result import CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
 from tests.engine.toys import (
     assert_replays,
+    counter,
     counters,
     counts,
     mutex,
@@ -77,6 +80,51 @@ def test_a_trace_is_read_back_from_disk(cramped):
 def test_a_full_disk_while_spilling_is_incomplete(cramped, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", no_space)
     assert check(wheels(3, 9)).stopped is Stop.DISK
+
+
+@pytest.fixture
+def small_disk(monkeypatch):
+    """Each question about it finds 100 kB less free. Gives the answers so far."""
+    answers = []
+
+    def usage(_):
+        answers.append(10_000_000 - 100_000 * len(answers))
+        return SimpleNamespace(free=answers[-1])
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    return answers
+
+
+def test_spilling_stops_before_the_disk_is_full(cramped, small_disk):
+    assert check(counters(1, 1000)).stopped is Stop.DISK
+    assert small_disk[-1] == disk.LEFT_SHARE * small_disk[0]
+
+
+def test_a_checkpoint_does_not_fill_the_disk(saving, small_disk):
+    result = check(counters(1, 20), replace(saving, checkpoint_every=0))
+    assert (result.verdict, "No space left" in result.notes[-1]) == (Verdict.HOLDS, True)
+
+
+def test_spilling_avoids_tmp_unless_told_where(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "LARGE_TMP", tmp_path)
+    monkeypatch.delenv("TMPDIR", raising=False)
+    assert disk.scratch_folder() == tmp_path
+    monkeypatch.setenv("TMPDIR", tempfile.gettempdir())
+    assert disk.scratch_folder() == Path(tempfile.gettempdir())
+
+
+def test_a_pile_gives_back_the_files_that_it_has_read(monkeypatch):
+    monkeypatch.setattr(piles, "SMALLEST_FILE", 8)
+    open_files = psutil.Process().num_fds
+    before, pile = open_files(), piles.Pile(piles.Budget(None), on_disk=True)
+    for word in range(55):
+        pile.put(np.array([word]))
+    assert open_files() - before == 10
+    assert [pile.take()[0].item() for _ in range(50)] == list(range(50))
+    assert open_files() - before == 1
+    pile.put(np.array([55]))
+    assert [block[0].item() for block in iter(pile.take, None)] == list(range(50, 56))
+    assert open_files() == before
 
 
 def test_a_limit_too_small_to_start_is_incomplete():
@@ -264,3 +312,13 @@ def test_a_search_stops_rather_than_grow_its_tables_past_the_limit(monkeypatch):
     monkeypatch.setattr(piles, "resident", lambda: limit - (1 << 20))
     result = check(model, Options(memory=limit))
     assert (result.verdict, result.stopped) == (Verdict.INCOMPLETE, Stop.MEMORY)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_fingerprints_go_to_disk_so_that_the_tables_can_grow(monkeypatch, workers):
+    model = wheels(2, 9)
+    model = replace(model, cells=[*model.cells, counter("long", 4200)])
+    monkeypatch.setattr(piles.Budget, "affords", lambda budget, _: budget.spilled > 0)
+    result = check(model, Options(workers=workers))
+    assert (result.verdict, result.distinct_states) == (Verdict.HOLDS, 81 * 4201)
+    assert "went to disk" in result.notes[0]

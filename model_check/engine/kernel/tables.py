@@ -74,7 +74,7 @@ def _blank(*shape: int) -> Array:
 class Replica:
     """Keeps `tables` up to date with a memo. It grows only by as many bytes as `affords` allows."""
 
-    def __init__(self, questions: int, symmetries: int, affords: Callable[[int], bool] = lambda _: True) -> None:
+    def __init__(self, questions: int, symmetries: int, affords: Callable[[int], bool]) -> None:
         self._symmetries, self._affords = symmetries, affords
         self._signals = self._reactions = self._answers = 0
         self.tables = Tables(
@@ -87,24 +87,27 @@ class Replica:
             questions=np.zeros(0, np.int64),
         )
 
-    def absorb(self, facts: Facts) -> None:
+    def absorb(self, facts: Facts) -> bool:
+        """False if that would take too much memory. Nothing has changed then."""
         images = facts.images.reshape(-1, 1 + self._symmetries)
         values = facts.values[:: 1 + self.tables.values.shape[1]]
         afters = facts.reactions[2::REACTION_WORDS] & 0xFFFFFFFF
         highest = int(np.concatenate((images[:, 0], values, afters)).max(initial=0))
         signals, reactions = self._signals + len(facts.signals), self._reactions + len(facts.traits)
-        self._answers += len(facts.answers) // 2
+        answers = self._answers + len(facts.answers) // 2
         tables = self._with_room(
             signals + LANES,
             highest + 1 if self._symmetries > 1 else 0,
             reactions + 1,
             highest + 1,
             SPARSENESS * reactions,
-            SPARSENESS * self._answers,
+            SPARSENESS * answers,
         )
+        if tables is None:
+            return False
         tables.signals[self._signals : signals] = facts.signals
         tables.traits[self._reactions + 1 : reactions + 1] = facts.traits
-        self._signals, self._reactions = signals, reactions
+        self._signals, self._reactions, self._answers = signals, reactions, answers
         if len(images):
             # Spare lanes repeat a symmetry, which leaves the least fingerprint as it is.
             tables.images[images[:, 0]] = images[:, 1 + np.arange(tables.images.shape[1]) % self._symmetries]
@@ -112,8 +115,9 @@ class Replica:
         _enter(tables.reactions, facts.reactions)
         _enter(tables.answers, facts.answers)
         self.tables = Tables(*tables[:-1], facts.questions)
+        return True
 
-    def _with_room(self, *lengths: int) -> Tables:
+    def _with_room(self, *lengths: int) -> Tables | None:
         old = self.tables
         if all(length <= len(array) for length, array in zip(lengths, old, strict=False)):
             return old
@@ -123,7 +127,7 @@ class Replica:
             for length, array in zip(lengths, old, strict=False)
         ]
         if not self._affords(sum(larger.nbytes for larger in arrays)):  # they take no memory until they are filled
-            raise MemoryError
+            return None
         for larger, array in zip(arrays, old, strict=False):
             if len(larger) > len(array) and (array is old.reactions or array is old.answers):
                 _enter(larger, array.ravel())

@@ -1,0 +1,29 @@
+"""Where a search puts its large files, and how much of the disk they may take."""
+
+import errno
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+LARGE_TMP = Path("/var/tmp")
+LEFT_SHARE = 0.05  # of the space that is free at the first write
+
+
+def scratch_folder() -> Path:
+    """/tmp is often held in memory, which is what a search that spills has run out of."""
+    return LARGE_TMP if not os.environ.get("TMPDIR") and os.access(LARGE_TMP, os.W_OK) else Path(tempfile.gettempdir())
+
+
+class Space:
+    """A search leaves some of it, since other programs fail when a disk is full."""
+
+    def __init__(self) -> None:
+        self._left: float | None = None
+
+    def require(self, folder: Path, size: int) -> None:
+        free = shutil.disk_usage(folder).free
+        self._left = LEFT_SHARE * free if self._left is None else self._left
+        if free - size < self._left:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
