@@ -4,7 +4,7 @@ import pytest
 
 from model_check import catalogue, scenario
 from model_check.engine.model import Kind
-from model_check.engine.result import Options
+from model_check.engine.result import Options, Stop
 from tests.support.searches import LIMIT, LIVENESS_BOUNDS, searched
 from zabkit.checking import check
 from zabkit.listing import properties_of
@@ -26,6 +26,20 @@ def test_a_model_holds_at_its_defaults_and_reaches_its_situations(model):
     checked = searched(model)
     assert checked.verdict == "holds", checked
     assert checked.result.reached and all(checked.result.reached.values()), checked
+
+
+@every_model
+def test_a_model_gives_the_same_answers_without_reductions(model):
+    reduced = searched(model)
+    plain = searched(model, reduce=False) if reduced.result.reductions else reduced
+    assert (plain.verdict, plain.result.reached) == (reduced.verdict, reduced.result.reached), plain
+
+
+@pytest.mark.parametrize("servers", [5, 7])
+def test_walks_go_hundreds_of_steps_deep_in_a_large_cluster(servers):
+    bounds = {"servers": servers, "txns": 5, "epochs": 5}
+    result = check("broadcast", bounds=bounds, options=Options(simulate=True, walks=4)).result
+    assert (result.stopped, result.depth) == (Stop.SIMULATED, 500)
 
 
 @every_model

@@ -7,17 +7,29 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from model_check.engine.model import Model, Signal, Step
-from model_check.engine.result import Options, Result, Trace
+from model_check.engine.result import Options, Result, Trace, Verdict
 from model_check.engine.traces import end_of, fault_in, take
+from model_check.engine.walks import Walker
+
+WALKS, WALK_DEPTH = 16, 100
 
 
 def through_abstraction(model: Model, options: Options, search: Callable[[Model, Options], Result]) -> Result:
     coarse = replace(model, cells=model.abstraction, abstraction=())
-    if result := _carried_over(model, search(coarse, replace(options, witnesses=True))):
+    result = _carried_over(model, search(coarse, replace(options, witnesses=True)))
+    if result and (result.verdict is not Verdict.HOLDS or _walks_agree(model, result)):
         witnesses = result.witnesses if options.witnesses else {}
         return replace(result, witnesses=witnesses, reductions=("abstraction", *result.reductions))
     whole = search(model, replace(options, checkpoint=options.checkpoint and options.checkpoint / "whole"))
     return replace(whole, notes=("the model's abstraction settled nothing, so the whole was searched", *whole.notes))
+
+
+def _walks_agree(model: Model, holding: Result) -> bool:
+    """A spot check of the promise: walks on the model find nothing that the abstraction did not."""
+    walker = Walker(model)
+    for number in range(WALKS):
+        walker.walk(str(number), WALK_DEPTH, bool)
+    return not walker.memo.failure and all(holding.reached[id] for id in walker.memo.witnesses)
 
 
 def _carried_over(model: Model, coarse: Result) -> Result | None:

@@ -90,6 +90,7 @@ class Checkpoint:
             "search": _description(self._memo),
             "sources": self._sources,
             "digest": self._memo.digest(),
+            "likeness": self._memo.likeness_digest,
             "states": explorer.counts().states,
             "depth": depth,
             "transitions": totals.transitions,
@@ -115,7 +116,7 @@ class Checkpoint:
                 self._require_same_search(header)
                 parts = _parts(archive)
                 _, (lessons, used) = next(parts)
-                self._relearn(lessons.tolist(), header["digest"])
+                self._relearn(lessons.tolist(), header)
                 explorer.restore(header["states"], Totals(header["transitions"], header["met_bound"], used), parts)
                 if explorer.counts().states != header["states"]:
                     raise ValueError("states are missing")
@@ -138,10 +139,12 @@ class Checkpoint:
             if self._sources.get(module, digest) != digest:
                 raise self._refusal(f"was made before the code of {module} changed")
 
-    def _relearn(self, lessons: list[int], digest: int) -> None:
+    def _relearn(self, lessons: list[int], header: dict[str, Any]) -> None:
+        memo = self._memo
         try:
-            self._memo.relearn(lessons)
-            same = self._memo.failure is None and self._memo.digest() == digest
+            memo.relearn(lessons)
+            same = memo.failure is None and memo.digest() == header["digest"]
+            same &= header.get("likeness") in (None, memo.likeness_digest)  # format 1 may lack it
         except LookupError:
             same = False
         if not same:

@@ -3,17 +3,19 @@
 import errno
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
-FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-LARGE_TMP = Path("/var/tmp")
+LARGE_TMP, SMALL_TMP = "/var/tmp", "/tmp"
 LEFT_SHARE = 0.05  # of the space that is free at the first write
+
+
+class SpillFailed(Exception):
+    """States that do not fit in memory could not be written."""
 
 
 def scratch_folder() -> Path:
     """/tmp is often held in memory, which is what a search that spills has run out of."""
-    return LARGE_TMP if not os.environ.get("TMPDIR") and os.access(LARGE_TMP, os.W_OK) else Path(tempfile.gettempdir())
+    return Path(os.environ.get("TMPDIR") or (LARGE_TMP if os.access(LARGE_TMP, os.W_OK) else SMALL_TMP))
 
 
 class Space:

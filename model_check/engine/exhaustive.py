@@ -4,7 +4,7 @@ A level is always finished before a failure in it is reported. That makes the tr
 counts and the choice among failures the same however the work was shared out.
 """
 
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from model_check.engine import disk
 from model_check.engine.audit import audit
 from model_check.engine.checkpoint import Checkpoint
 from model_check.engine.cluster import Cluster, connection
+from model_check.engine.disk import SpillFailed, scratch_folder
 from model_check.engine.explorer import Explorer, Threads, WorkerLost
 from model_check.engine.forks import cores
 from model_check.engine.likeness import require_like_properties, require_like_reactions
@@ -40,7 +40,10 @@ def search(model: Model, options: Options, watch: Watch) -> Result:
     with nullcontext() if options.ray is None else connection(options.ray):
         while True:
             try:
-                result = _survive(model, options, watch, notes) if options.ray else _attempt(model, options, watch)
+                if options.ray:
+                    result = _survive(model, options, watch, notes)
+                else:
+                    result = _attempt(model, options, watch, options.checkpoint)
                 return replace(result, notes=(*notes, *result.notes))
             except Unsound as unsound:
                 if options.checkpoint:
@@ -52,24 +55,33 @@ def search(model: Model, options: Options, watch: Watch) -> Result:
                     options = replace(options, reduce=False)
 
 
+def _checkpoint_folder(options: Options) -> AbstractContextManager[Path | str]:
+    if options.checkpoint:
+        return nullcontext(options.checkpoint)
+    try:
+        return TemporaryDirectory(prefix="zabkit-", dir=scratch_folder())
+    except OSError as error:
+        raise CheckError(f"cannot keep a checkpoint in {scratch_folder()}: {error.strerror}") from None
+
+
 def _survive(model: Model, options: Options, watch: Watch, notes: list[str]) -> Result:
     """Search on a cluster that may lose workers."""
-    with TemporaryDirectory(prefix="zabkit-", dir=disk.scratch_folder()) as spare:
+    with _checkpoint_folder(options) as folder:
         for _ in range(MAX_LOSSES):
             try:
-                return _attempt(model, options, watch, Path(spare))
+                return _attempt(model, options, watch, Path(folder))
             except WorkerLost as lost:
                 notes.append(f"a worker was lost ({lost}), and the search went back to its last checkpoint")
     raise CheckError(f"the cluster lost a worker {MAX_LOSSES} times, so the search gave up")
 
 
-def _attempt(model: Model, options: Options, watch: Watch, spare: Path | None = None) -> Result:
-    """`spare` is a folder for checkpoints, in case the options name none."""
+def _attempt(model: Model, options: Options, watch: Watch, folder: Path | None) -> Result:
+    """`folder` is for checkpoints."""
     # Each reduction can hide which moves a cycle starves.
     memo, budget = Memo(model, options.liveness, options.reduce and not options.liveness), Budget(options.memory)
     with ExitStack() as stack:
         checkpoint = None
-        if folder := options.checkpoint or spare:
+        if folder:
             checkpoint = stack.enter_context(closing(Checkpoint(folder, memo, options.checkpoint_every)))
         explorer = Cluster(memo, options) if options.ray else Threads(memo, options.workers or cores(), budget)
         stack.callback(explorer.close)
@@ -93,23 +105,25 @@ class Search:
         self._unjudged = [goal.id for goal in memo.questions.goals]
 
     def run(self) -> Result:
-        memo, lasso = self._memo, None
+        memo, lasso, started = self._memo, None, False
         try:
             self._start()
+            started = True
             stopped = self._explore()
             if not stopped and not memo.failure:
                 lasso = self._lasso()
                 stopped = self._watch.stop if self._unjudged else None
+                if not stopped and not lasso:
+                    self._vouch()
         except MemoryError:
             stopped = Stop.MEMORY
-        except OSError as error:
-            if error.errno not in disk.FULL:
-                raise
+        except SpillFailed as error:
             stopped = Stop.DISK
+            self._notes.append(str(error))
+        if not started:
+            memo.witnesses.clear()  # the way to them was not restored
         shortest = not memo.partial_order
         failure = judged(memo.model, self._path(memo.failure.serial), memo.checked, shortest) if memo.failure else lasso
-        if not failure and not stopped:
-            self._vouch()
         wanted = memo.witnesses if self._options.witnesses else {}
         traces = {id: Trace(follow(memo.model, self._path(serial)), shortest) for id, serial in wanted.items()}
         return self._result(failure, None if failure else stopped, traces)

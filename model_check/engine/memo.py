@@ -8,7 +8,7 @@ its lessons alone, so a checkpoint can keep the lessons, which are integers, in 
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse
+from itertools import filterfalse, starmap
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -68,6 +68,7 @@ class Memo:
         self._asked: dict[int, int] = {}
         self._answered: dict[tuple[int, ...], int] = {}  # by the looks of a state's values
         self.checked = tuple(claim.id for claim in self.questions.claims)
+        self._failures: dict[int, int] = {}  # the first serial number of each rank
         self.failure: Failure | None = None
         self.witnesses: dict[str, int] = {}
 
@@ -76,6 +77,7 @@ class Memo:
         self._fresh = Facts._make([] for _ in Facts._fields)._asdict()
         self._fresh["signals"].append(0)
         self._answers_digest = 0
+        self.likeness_digest = 0  # of what lets the kernel pass over a state: views, symmetries and eager steps
         self.initial = [self._met(self.values.number(index, cell.initial)) for index, cell in enumerate(model.cells)]
 
     # Lessons
@@ -87,7 +89,10 @@ class Memo:
         (after, sent, status), value, words = outcome, key >> SIGNAL_BITS, self.values.words
         change = wrap(words[self._met(after)] - words[value]) if after != value else 0
         self._fresh["reactions"] += (key, change, len(self.reactions) << 32 | after, self._run(sent) | status)
-        self._fresh["traits"].append(self._traits(key, after) if self.partial_order and not status else 0)
+        traits = self._traits(key, after) if self.partial_order and not status else 0
+        self._fresh["traits"].append(traits)
+        if self.partial_order:
+            self._digest_likeness([traits])
         return outcome
 
     def learn_state(self, row: Sequence[int], serial: int) -> int:
@@ -104,6 +109,7 @@ class Memo:
     def learn_value(self, value: int, serial: int) -> None:
         moves = self.moves[value] = self.find_moves(value, serial)
         words = self.questions.describe(self.values.cell_of[value], value)
+        self._digest_likeness(self.questions.views(self.values.cell_of[value], value))
         self._fresh["values"] += (value, self._run(moves), self.values.words[value], *words)
 
     def ask(self, row: Sequence[int], serial: int) -> int:
@@ -170,8 +176,11 @@ class Memo:
         return facts
 
     def fail(self, rank: int, serial: int) -> None:
-        if self.failure is None or rank < self.failure.rank:
-            self.failure = Failure(rank, serial)
+        self._failures.setdefault(rank, serial)
+        self._choose_failure()
+
+    def _choose_failure(self) -> None:
+        self.failure = min(starmap(Failure, self._failures.items()), default=None)
 
     def _fail_in_step(self, serial: int) -> None:
         self.fail(2 * len(self.model.properties) + 2, serial)
@@ -234,6 +243,9 @@ class Memo:
         elif claim.kind is Kind.SOMETIMES and answer:
             self.witnesses[claim.id] = serial
             self.questions.close(claim)
+            # Had this state come first in its level, one where the predicate raises would not have been asked about.
+            self._failures.pop(2 * claim.place + 1, None)
+            self._choose_failure()
 
     def _traits(self, key: int, after: int) -> int:
         before, index, input = key >> SIGNAL_BITS, self.values.cell_of[after], self.signals.of(key).input
@@ -253,7 +265,11 @@ class Memo:
         """A value that a cell can take, whose images the kernel will then need."""
         if self.symmetries and value not in self.values.images:
             self._fresh["images"] += (value, *self.values.image_words(value))
+            self._digest_likeness(self.values.images[value])
         return value
+
+    def _digest_likeness(self, words: Sequence[int]) -> None:
+        self.likeness_digest = zlib.crc32(array("q", words), self.likeness_digest)
 
     def _run(self, words: tuple[int, ...]) -> int:
         if (run := self._runs.get(words)) is None:

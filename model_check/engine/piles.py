@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import psutil
 
-from model_check.engine.disk import Space, scratch_folder
+from model_check.engine.disk import Space, SpillFailed, scratch_folder
 from model_check.engine.layout import Array
 
 Block = tuple[Array, ...]
@@ -76,11 +76,14 @@ class Pile:
     def put(self, *block: Array) -> None:
         size = sum(array.nbytes for array in block)
         with self._budget.lock:
-            if size <= self._budget.piles and not self._on_disk:
+            if size <= self._budget.piles and not self._on_disk and not self._budget.is_pressed():
                 self._budget.piles -= size
                 self._blocks.append(block)
             else:
-                self._blocks.append(self._write(block, size))
+                try:
+                    self._blocks.append(self._write(block, size))
+                except OSError as error:
+                    raise SpillFailed(f"cannot spill to {scratch_folder()}: {error.strerror}") from None
                 self._budget.spilled += size
             self.count += len(block[0])
 

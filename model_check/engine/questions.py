@@ -137,16 +137,19 @@ class Questions:
         self._looking = self._by_cell(lens for asked in questions for some in asked.lenses.values() for lens in some)
         self._looks: dict[tuple[int, ...], int] = {}
 
+    def views(self, cell: int, value: int) -> list[int]:
+        """All that the open questions can see of a value."""
+        return [lens(value) for lens in self._looking[cell]]
+
     def describe(self, cell: int, value: int) -> list[int]:
         """The value's word of each question's key."""
-        views = (cell, *[lens(value) for lens in self._looking[cell]])
-        look = self.look_of[value] = self._looks.setdefault(views, len(self._words_of))
+        look = self.look_of[value] = self._looks.setdefault((cell, *self.views(cell, value)), len(self._words_of))
         if look == len(self._words_of):
             words = [0] * len(self.all)
             for question in self.open:
                 if lenses := question.lenses.get(cell):
-                    views = (question.number, cell, *[lens(value) for lens in lenses])
-                    words[question.number] = self._words.setdefault(views, scramble(len(self._words) + 1))
+                    seen = (question.number, cell, *[lens(value) for lens in lenses])
+                    words[question.number] = self._words.setdefault(seen, scramble(len(self._words) + 1))
             self._words_of.append(words)
         return self._words_of[look]
 

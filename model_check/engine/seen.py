@@ -16,6 +16,7 @@ from model_check.engine.piles import Budget, Pile, resident
 
 SLICE = HUGE_PAGE // 8  # slots; a table is a whole number of slices
 FULL = 0.75
+LEAST_SHARE = 1 / 16  # of its budget: a smaller table frees little, and has the file read ever more often
 Spread = Callable[[Callable[[int], Any], Iterable[int]], Iterable[Any]]  # `map`, perhaps on several threads
 
 
@@ -30,7 +31,8 @@ class Seen:
         return self.load + more <= FULL * len(self.table)
 
     def can_shrink(self, more: int) -> bool:
-        return len(self.table) // SLICE // 2 * SLICE * FULL >= more
+        half = len(self.table) // SLICE // 2
+        return half * SLICE * FULL >= more and half * HUGE_PAGE >= LEAST_SHARE * self._budget.table
 
     def should_shrink(self, more: int) -> bool:
         return self.can_shrink(more) and self._budget.is_pressed()
@@ -89,10 +91,9 @@ class Seen:
         self.clear()
 
     def shrink(self) -> None:
-        """Halve an empty table, for good."""
+        """Halve an empty table."""
         self.table = zeros(len(self.table) // SLICE // 2 * SLICE)
         self.clear()  # so that its pages count as used before anything else asks for memory
-        self._budget.table, self._budget.piles = self.table.nbytes, -self._budget.limit
 
     def clear(self) -> None:
         self.table[:] = self.load = 0

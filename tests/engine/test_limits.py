@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,12 +18,13 @@ import numpy as np
 import psutil
 import pytest
 
-from model_check.engine import disk, piles, watch
+from model_check.engine import disk, piles, seen, watch
 from model_check.engine.kernel import folders, machine
-from model_check.engine.model import Kind
+from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Property, Reaction, Symmetry
 from model_check.engine.result import CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
 from tests.engine.toys import (
+    Machine,
     assert_replays,
     counter,
     counters,
@@ -32,6 +34,7 @@ from tests.engine.toys import (
     stopping_at,
     stored_search,
     wheels,
+    whole,
     with_corner,
 )
 
@@ -68,6 +71,7 @@ def test_the_table_gives_way_when_the_rest_of_the_process_grows(monkeypatch):
             monkeypatch.setattr(piles, "PRESSED", 0)
 
     monkeypatch.setattr(watch, "TICK", 0)
+    monkeypatch.setattr(seen, "LEAST_SHARE", 0)
     result = check(wheels(7, 7), Options(progress=grow, workers=2))
     assert (result.distinct_states, result.figures["bytes_spilled"] > 0) == (7**7, True)
 
@@ -109,8 +113,35 @@ def test_spilling_avoids_tmp_unless_told_where(tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "LARGE_TMP", tmp_path)
     monkeypatch.delenv("TMPDIR", raising=False)
     assert disk.scratch_folder() == tmp_path
-    monkeypatch.setenv("TMPDIR", tempfile.gettempdir())
-    assert disk.scratch_folder() == Path(tempfile.gettempdir())
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "mine"))
+    assert disk.scratch_folder() == tmp_path / "mine"
+
+
+def test_a_folder_that_takes_no_spill_is_named(cramped, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    result = check(wheels(3, 9))
+    assert result.stopped is Stop.DISK
+    assert result.notes == (f"cannot spill to {tmp_path / 'missing'}: No such file or directory",)
+
+
+def test_a_full_disk_while_resuming_is_incomplete(saving, cramped, monkeypatch):
+    model = counters(2, 9, [stated(Kind.SOMETIMES, "three", ["c0"], lambda n: n == 3)])
+    options = replace(saving, witnesses=True)
+    check(model, options)
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "TemporaryFile", no_space)
+        assert check(model, options).stopped is Stop.DISK
+    assert len(check(model, options).witnesses["three"].steps) == 3
+
+
+def test_a_table_that_is_small_beside_its_budget_does_not_shrink():
+    budget = piles.Budget(None)
+    table = seen.Seen(budget)
+    table.grow(seen.SLICE)
+    budget.table = table.table.nbytes
+    assert table.can_shrink(1)
+    budget.table *= 16
+    assert not table.can_shrink(1)
 
 
 def test_a_pile_gives_back_the_files_that_it_has_read(monkeypatch):
@@ -211,6 +242,48 @@ def test_another_search_is_refused(saving, other, reduce, complaint):
         check(other, replace(saving, reduce=reduce))
 
 
+def forbidding(count):
+    never = Predicate({"c0": lambda n: n == count, "c1": lambda n: n == 1}, lambda *both: not all(both))
+    below = Machine("c1", 0, lambda n: [Move("up")], lambda n, _: Reaction(1))
+    return Model("two", [counter("c0", 3), below], [Property("never", Kind.ALWAYS, "", never)])
+
+
+class Fork(Cell):
+    name, initial = "fork", "start"
+
+    def __init__(self, hurried):
+        self.hurried = hurried
+
+    def moves(self, value):
+        return [Move("left"), Move("right")] if value == "start" else []
+
+    def react(self, value, input):
+        return Reaction(input)
+
+    def eager(self, value, input):
+        return self.hurried and input == "left"
+
+    def backlog(self, value):
+        return int(value == "start")
+
+
+def forking(hurried):
+    keeps_left = Predicate({"fork": lambda way: way != "right"}, bool)
+    return Model("fork", [Fork(hurried)], [Property("left", Kind.ALWAYS, "", keeps_left)])
+
+
+def swapping(other):
+    return counters(3, 1, symmetries=[Symmetry({"c0": other, other: "c0"}, whole)])
+
+
+@pytest.mark.parametrize(("build", "then", "now"), [(forbidding, 9, 3), (forking, True, False), (swapping, "c1", "c2")])
+def test_the_same_code_with_another_view_or_reduction_is_refused(saving, build, then, now):
+    with suppress(CheckError):  # a false promise is found out only after the last save
+        check(build(then), saving)
+    with pytest.raises(CheckError, match="behaves differently"):
+        check(build(now), saving)
+
+
 def test_changed_code_is_refused(saving, tmp_path):
     source = tmp_path / "mine.py"
     text = (
@@ -297,10 +370,11 @@ def test_only_the_kernels_of_the_last_few_releases_are_kept(tmp_path, monkeypatc
     assert set(tmp_path.iterdir()) == {tmp_path / "tla", made[0], *made[1 - folders.KEPT :]}
 
 
-def test_a_checkpoint_of_format_1_is_resumed(saving):
-    """The stored one was made by release 0.1.0, and is never made again."""
+@pytest.mark.parametrize("stored", ["checkpoint-1.zip", "checkpoint-1-likeness.zip"])
+def test_a_checkpoint_of_format_1_is_resumed(saving, stored):
+    """These are never made again. The first, of release 0.1.0, has no digest of likeness."""
     saving.checkpoint.mkdir()
-    shutil.copy(Path(__file__).with_name("checkpoint-1.zip"), saving.checkpoint / "checkpoint.zip")
+    shutil.copy(Path(__file__).with_name(stored), saving.checkpoint / "checkpoint.zip")
     result = check(stored_search(), saving)
     assert result.notes[0].startswith("resumed from a checkpoint of")
     assert (result.verdict, counts(result)) == (Verdict.HOLDS, counts(check(stored_search())))
@@ -319,6 +393,7 @@ def test_fingerprints_go_to_disk_so_that_the_tables_can_grow(monkeypatch, worker
     model = wheels(2, 9)
     model = replace(model, cells=[*model.cells, counter("long", 4200)])
     monkeypatch.setattr(piles.Budget, "affords", lambda budget, _: budget.spilled > 0)
+    monkeypatch.setattr(seen, "LEAST_SHARE", 0)
     result = check(model, Options(workers=workers))
     assert (result.verdict, result.distinct_states) == (Verdict.HOLDS, 81 * 4201)
     assert "went to disk" in result.notes[0]

@@ -8,7 +8,19 @@ from hypothesis import strategies as st
 from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Property, Reaction, Signal, Symmetry, Urge
 from model_check.engine.result import DEADLOCK, CheckError, Options, Verdict
 from model_check.engine.search import check
-from tests.engine.toys import Machine, assert_replays, counter, counters, counts, mutex, shuffles, stated, wheels, whole
+from tests.engine.toys import (
+    Machine,
+    assert_replays,
+    counter,
+    counters,
+    counts,
+    mutex,
+    shuffles,
+    stated,
+    wheels,
+    whole,
+    with_corner,
+)
 from tests.support.plain_search import plain_search
 
 
@@ -207,3 +219,11 @@ def test_traces_under_dead_fields_are_of_the_whole_model():
 
 def test_a_field_that_is_not_dead_is_dropped():
     assert_redone(sweepers(stated(Kind.ALWAYS, "clean", ["a"], lambda value: not value[1])), "tidying a's value")
+
+
+def test_walks_on_the_model_expose_an_abstraction_that_leaves_things_out():
+    too_small = counters(2, 2).cells
+    assert check(replace(with_corner(2, 3), abstraction=too_small)).violated == "corner"
+    three = stated(Kind.SOMETIMES, "three", ["c0"], lambda n: n == 3)
+    result = check(counters(2, 3, [three], abstraction=too_small))
+    assert (result.reached, result.reductions) == ({"three": True}, ())

@@ -217,3 +217,9 @@ def test_ctrl_c_gives_a_partial_result(simulate):
 def test_the_types_of_options_and_results_do_not_load_the_compiler():
     code = "import sys, model_check.engine.search; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("cells", [["c0", "c1"], ["c1", "c0"]])
+def test_a_situation_reached_in_the_level_where_it_raises_is_no_failure(cells):
+    result = check(counters(2, 1, [stated(Kind.SOMETIMES, "ahead", cells, lambda a, b: a / (1 - b) == 1)]))
+    assert (result.verdict, result.reached) == (Verdict.HOLDS, {"ahead": True})
