@@ -24,7 +24,7 @@ class Checked(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        return " ".join(filter(None, (self.answer["verdict"], self.answer.get("property"))))
+        return ": ".join(filter(None, (self.answer["verdict"], self.answer.get("property"), self.answer["stopped"])))
 
 
 def start(question: str, *more: object, **environment: str) -> subprocess.Popen[bytes]:
