@@ -20,7 +20,7 @@ LADDERS = {
     "election": [f"election --observers 1 --rounds {n + 2} --faults {n}" for n in range(1, 5)],
     "sessions": [f"sessions --clients 2 --epochs 2 --faults {faults}" for faults in range(1, 5)],
     "one-client": [f"sessions --clients 1 --epochs 2 --faults {faults}" for faults in range(3, 8)],
-    "four-zab": [f"zab --servers 4 --txns {txns} --epochs 1 --rounds 1 --faults 0" for txns in range(3)],
+    "four-zab": [f"zab --servers 4 --txns {txns} --epochs 1 --rounds 1 --faults 0" for txns in range(5)],
     "four-election": [f"election --servers 4 --rounds {rounds} --faults 0" for rounds in range(1, 3)],
     "five-broadcast": [f"broadcast {FIVE} --txns {txns} --epochs 2" for txns in range(4)],
     "five-fine": [f"broadcast {FIVE} --txns {txns} --epochs 1 {FINE}" for txns in range(4)],
