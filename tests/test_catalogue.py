@@ -16,6 +16,12 @@ every_model = pytest.mark.parametrize("model", MODELS)
 every_variant = pytest.mark.parametrize(("model", "variant"), VARIANTS)
 
 
+def both_ways(*subject):
+    """The search with reductions, and the one without."""
+    reduced = searched(*subject)
+    return reduced, searched(*subject, reduce=False) if reduced.result.reductions else reduced
+
+
 def test_names_are_unique():
     assert len(MODELS) == len(catalogue.models())
     assert len(VARIANTS) == len(catalogue.variants())
@@ -30,8 +36,7 @@ def test_a_model_holds_at_its_defaults_and_reaches_its_situations(model):
 
 @every_model
 def test_a_model_gives_the_same_answers_without_reductions(model):
-    reduced = searched(model)
-    plain = searched(model, reduce=False) if reduced.result.reductions else reduced
+    reduced, plain = both_ways(model)
     assert (plain.verdict, plain.result.reached) == (reduced.verdict, reduced.result.reached), plain
 
 
@@ -51,9 +56,7 @@ def test_a_model_is_live(model):
 @every_variant
 def test_a_variant_gives_the_verdict_it_declares_with_and_without_reductions(model, variant):
     breaks = VARIANTS[model, variant].breaks
-    reduced = searched(model, variant)
-    plain = searched(model, variant, reduce=False) if reduced.result.reductions else reduced
-    for checked in (reduced, plain):
+    for checked in both_ways(model, variant):
         assert (checked.verdict, checked.violated) == ("violated" if breaks else "holds", breaks), checked
 
 

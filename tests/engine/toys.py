@@ -1,5 +1,7 @@
 """Small models that exercise the engine and know nothing of ZAB."""
 
+import errno
+import os
 import random
 import signal
 from dataclasses import replace
@@ -19,6 +21,8 @@ from model_check.engine.model import (
     Urge,
     steps,
 )
+
+WHEELS = (9**6, 6 * 9**6, 48)  # the counts of wheels(6, 9)
 
 
 def whole(value):
@@ -166,3 +170,7 @@ def stored_search():
     """The model of checkpoint-1.zip: symmetry, a situation, cascades and refusals."""
     queue = mutex(3)
     return replace(queue, cells=[*queue.cells, *scrambled(3, cells=3).cells])
+
+
+def no_space(*_, **__):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

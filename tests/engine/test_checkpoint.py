@@ -1,6 +1,3 @@
-"""Spilling to disk, and checkpoints."""
-
-import errno
 import json
 import os
 import runpy
@@ -12,116 +9,32 @@ import zipfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import pytest
 
-from model_check.engine import disk, piles, seen, watch
-from model_check.engine.kernel import folders, machine
 from model_check.engine.model import Cell, Kind, Model, Move, Predicate, Property, Reaction, Symmetry
 from model_check.engine.result import CheckError, Options, Stop, Verdict
 from model_check.engine.search import check
 from tests.engine.toys import (
+    WHEELS,
     Machine,
-    assert_replays,
     counter,
     counters,
     counts,
     mutex,
+    no_space,
     stated,
     stopping_at,
     stored_search,
     wheels,
     whole,
-    with_corner,
 )
-
-WHEELS = (9**6, 6 * 9**6, 48)
-
-
-@pytest.fixture
-def cramped(monkeypatch):
-    """A budget with room for the smallest table and for no block."""
-    monkeypatch.setattr(piles, "TABLE_SHARE", 0)
-    monkeypatch.setattr(piles, "PILE_SHARE", 0)
-
-
-@pytest.fixture
-def saving(tmp_path, monkeypatch):
-    monkeypatch.setattr(watch, "TICK", 0)
-    return Options(checkpoint=tmp_path / "saved")
-
-
-def no_space(*_, **__):
-    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_spilling_keeps_the_counts(cramped, workers):
-    result = check(wheels(6, 9), Options(workers=workers))
-    assert (result.verdict, counts(result)) == (Verdict.HOLDS, WHEELS)
-    assert "went to disk" in result.notes[0]
-
-
-def test_the_table_gives_way_when_the_rest_of_the_process_grows(monkeypatch):
-    def grow(now):
-        if now.distinct_states > 300_000:
-            monkeypatch.setattr(piles, "PRESSED", 0)
-
-    monkeypatch.setattr(watch, "TICK", 0)
-    monkeypatch.setattr(seen, "LEAST_SHARE", 0)
-    result = check(wheels(7, 7), Options(progress=grow, workers=2))
-    assert (result.distinct_states, result.figures["bytes_spilled"] > 0) == (7**7, True)
-
-
-def test_a_trace_is_read_back_from_disk(cramped):
-    model = with_corner(6, 8)
-    assert len(assert_replays(model, check(model).trace)) == 49
-
-
-def test_a_full_disk_while_spilling_is_incomplete(cramped, monkeypatch):
-    monkeypatch.setattr(tempfile, "TemporaryFile", no_space)
-    assert check(wheels(3, 9)).stopped is Stop.DISK
-
-
-@pytest.fixture
-def small_disk(monkeypatch):
-    """Each question about it finds 100 kB less free. Gives the answers so far."""
-    answers = []
-
-    def usage(_):
-        answers.append(10_000_000 - 100_000 * len(answers))
-        return SimpleNamespace(free=answers[-1])
-
-    monkeypatch.setattr(shutil, "disk_usage", usage)
-    return answers
-
-
-def test_spilling_stops_before_the_disk_is_full(cramped, small_disk):
-    assert check(counters(1, 1000)).stopped is Stop.DISK
-    assert small_disk[-1] == disk.LEFT_SHARE * small_disk[0]
 
 
 def test_a_checkpoint_does_not_fill_the_disk(saving, small_disk):
     result = check(counters(1, 20), replace(saving, checkpoint_every=0))
     assert (result.verdict, "No space left" in result.notes[-1]) == (Verdict.HOLDS, True)
-
-
-def test_spilling_avoids_tmp_unless_told_where(tmp_path, monkeypatch):
-    monkeypatch.setattr(disk, "LARGE_TMP", tmp_path)
-    monkeypatch.delenv("TMPDIR", raising=False)
-    assert disk.scratch_folder() == tmp_path
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "mine"))
-    assert disk.scratch_folder() == tmp_path / "mine"
-
-
-def test_a_folder_that_takes_no_spill_is_named(cramped, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
-    result = check(wheels(3, 9))
-    assert result.stopped is Stop.DISK
-    assert result.notes == (f"cannot spill to {tmp_path / 'missing'}: No such file or directory",)
 
 
 def test_a_full_disk_while_resuming_is_incomplete(saving, cramped, monkeypatch):
@@ -132,34 +45,6 @@ def test_a_full_disk_while_resuming_is_incomplete(saving, cramped, monkeypatch):
         patch.setattr(tempfile, "TemporaryFile", no_space)
         assert check(model, options).stopped is Stop.DISK
     assert len(check(model, options).witnesses["three"].steps) == 3
-
-
-def test_a_table_that_is_small_beside_its_budget_does_not_shrink():
-    budget = piles.Budget(None)
-    table = seen.Seen(budget)
-    table.grow(seen.SLICE)
-    budget.table = table.table.nbytes
-    assert table.can_shrink(1)
-    budget.table *= 16
-    assert not table.can_shrink(1)
-
-
-def test_a_pile_gives_back_the_files_that_it_has_read(monkeypatch):
-    monkeypatch.setattr(piles, "SMALLEST_FILE", 8)
-    open_files = psutil.Process().num_fds
-    before, pile = open_files(), piles.Pile(piles.Budget(None), on_disk=True)
-    for word in range(55):
-        pile.put(np.array([word]))
-    assert open_files() - before == 10
-    assert [pile.take()[0].item() for _ in range(50)] == list(range(50))
-    assert open_files() - before == 1
-    pile.put(np.array([55]))
-    assert [block[0].item() for block in iter(pile.take, None)] == list(range(50, 56))
-    assert open_files() == before
-
-
-def test_a_limit_too_small_to_start_is_incomplete():
-    assert check(wheels(6, 9), Options(memory=1000)).stopped is Stop.MEMORY
 
 
 def test_a_search_stopped_again_and_again_counts_the_same(saving):
@@ -345,31 +230,6 @@ def test_a_folder_that_cannot_be_made_is_named(tmp_path):
         check(mutex(3), Options(checkpoint=tmp_path / "file"))
 
 
-@pytest.mark.parametrize("kind", ["nbi", "nbc"])
-def test_a_damaged_kernel_in_the_cache_is_compiled_again(tmp_path, monkeypatch, kind):
-    def double(n):
-        return 2 * n
-
-    monkeypatch.setattr(machine, "_CACHE", tmp_path)
-    assert machine.compiled(double)(2) == 4
-    [file] = tmp_path.rglob(f"*.{kind}")
-    file.write_bytes(b"")
-    assert machine.compiled(double)(3) == 6
-    assert file.read_bytes()
-
-
-def test_only_the_kernels_of_the_last_few_releases_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(folders.platformdirs, "user_cache_path", lambda _: tmp_path)
-    (tmp_path / "tla").mkdir()
-    made = []
-    for release in range(folders.KEPT + 3):
-        made.append(folders.cache_folder(str(release)))
-        (made[-1] / "kernel.nbc").touch()
-        os.utime(made[-1], (release, release))
-        folders.cache_folder("0")  # still in use
-    assert set(tmp_path.iterdir()) == {tmp_path / "tla", made[0], *made[1 - folders.KEPT :]}
-
-
 @pytest.mark.parametrize("stored", ["checkpoint-1.zip", "checkpoint-1-likeness.zip"])
 def test_a_checkpoint_of_format_1_is_resumed(saving, stored):
     """These are never made again. The first, of release 0.1.0, has no digest of likeness."""
@@ -378,22 +238,3 @@ def test_a_checkpoint_of_format_1_is_resumed(saving, stored):
     result = check(stored_search(), saving)
     assert result.notes[0].startswith("resumed from a checkpoint of")
     assert (result.verdict, counts(result)) == (Verdict.HOLDS, counts(check(stored_search())))
-
-
-def test_a_search_stops_rather_than_grow_its_tables_past_the_limit(monkeypatch):
-    model, limit = counters(1, 10_000), 4 << 30
-    assert check(model, Options(memory=limit)).verdict is Verdict.HOLDS
-    monkeypatch.setattr(piles, "resident", lambda: limit - (1 << 20))
-    result = check(model, Options(memory=limit))
-    assert (result.verdict, result.stopped) == (Verdict.INCOMPLETE, Stop.MEMORY)
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_fingerprints_go_to_disk_so_that_the_tables_can_grow(monkeypatch, workers):
-    model = wheels(2, 9)
-    model = replace(model, cells=[*model.cells, counter("long", 4200)])
-    monkeypatch.setattr(piles.Budget, "affords", lambda budget, _: budget.spilled > 0)
-    monkeypatch.setattr(seen, "LEAST_SHARE", 0)
-    result = check(model, Options(workers=workers))
-    assert (result.verdict, result.distinct_states) == (Verdict.HOLDS, 81 * 4201)
-    assert "went to disk" in result.notes[0]
